@@ -1,0 +1,33 @@
+/* Inlining, unrolling and prefetching, spelled for each compiler. */
+#ifndef FL_COMPILER_H
+#define FL_COMPILER_H
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+#define FL_INLINE static __forceinline
+#define FL_NOINLINE static __declspec(noinline)
+#define FL_THREAD_LOCAL __declspec(thread)
+#define FL_UNROLL
+#ifdef _M_X64
+#define FL_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#else
+#define FL_PREFETCH(address) __prefetch(address)
+#endif
+#else
+#ifdef __OPTIMIZE__
+#define FL_INLINE static inline __attribute__((always_inline))
+#else
+#define FL_INLINE static inline
+#endif
+#define FL_NOINLINE static __attribute__((noinline))
+#define FL_THREAD_LOCAL _Thread_local
+/* A tile's accumulators stay in registers only if its loops are unrolled whole. */
+#ifdef __clang__
+#define FL_UNROLL _Pragma("unroll")
+#else
+#define FL_UNROLL _Pragma("GCC unroll 32")
+#endif
+#define FL_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#endif
+
+#endif

@@ -1,0 +1,58 @@
+/* The kernels: single-threaded work on one block. They never allocate and never fail.
+ *
+ * A block of scores (rows x classes) has one of two layouts:
+ *   row-major     col_stride == 1; a vector holds neighbouring classes of one row
+ *   class-major   row_stride == 1; a vector holds one class of neighbouring rows. Only scratch memory
+ *                 is laid out so: col_stride is a multiple of `lanes`, and the padding is overwritten
+ * Blocks passed to one call share a layout. An output may be the input itself. */
+#ifndef FL_KERNELS_H
+#define FL_KERNELS_H
+
+#include "types.h"
+
+#define FL_MAX_BLOCK_ROWS 256
+#define FL_DOT_GROUP 4
+
+typedef enum { FL_SOFTMAX, FL_LOG_SOFTMAX, FL_LOGSUMEXP } fl_normaliser;
+
+/* Where the loss kernel writes. */
+typedef struct {
+    fl_block grad;    /* the loss's gradient by the scores; data is NULL if not wanted */
+    void *row_losses; /* one real per row of the block, or NULL */
+    void *scratch;    /* as large as the padded scores, for soft or smoothed targets */
+} fl_loss_outputs;
+
+typedef struct {
+    fl_dtype real;
+    int lanes;
+    int panel; /* the width at which `outers` is fastest */
+
+    /* to = m[row : row + to.rows, col : col + to.cols]. `to` is row-major or column-major. */
+    void (*load)(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_block to);
+    /* to = from, with any strides and no overlap. */
+    void (*copy)(fl_block from, fl_block to);
+    /* to[i, j] = values[j], or 0 if values is NULL. `to` is row-major or column-major. */
+    void (*fill)(fl_block to, const void *values);
+    /* total[j] += the sum over i of parts[i, j]. `parts` is row-major. */
+    void (*add_rows)(fl_block parts, double *total);
+
+    /* c += a b^T, all row-major. Rows of c are padded to a multiple of FL_DOT_GROUP. */
+    void (*dots)(fl_block a, fl_block b, fl_block c, fl_lookahead ahead);
+    /* c += a b, with b and c row-major. */
+    void (*outers)(fl_block a, fl_block b, fl_block c, fl_lookahead ahead);
+
+    /* Normalises each row. FL_LOGSUMEXP writes one column. */
+    void (*normalise)(fl_normaliser kind, fl_block scores, fl_block out);
+    void (*sigmoid)(const void *x, void *out, ptrdiff_t count);
+    /* Returns scale times the summed loss of at most FL_MAX_BLOCK_ROWS rows, from target `first` on. */
+    double (*loss)(fl_block scores, const fl_targets *targets, ptrdiff_t first, double scale,
+                   fl_loss_outputs out);
+    /* Returns the summed weight of soft targets from `first` on, or NaN if one is not valid. */
+    double (*weigh_soft_targets)(const fl_targets *targets, ptrdiff_t first, fl_block scratch);
+    /* out = exp(x) for x <= 0, or log1p(x) for x >= 0: exposed so that tests can bound their error. */
+    void (*elementary)(bool logarithm, const void *x, void *out, ptrdiff_t count);
+    /* The machine's limits: does about `count` operations in registers, or reads `count` reals. */
+    double (*probe)(const void *memory_or_null, ptrdiff_t count);
+} fl_kernels;
+
+#endif

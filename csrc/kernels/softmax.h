@@ -1,0 +1,57 @@
+/* softmax, log_softmax and logsumexp of each row. */
+#ifndef FL_SOFTMAX_H
+#define FL_SOFTMAX_H
+
+#include "kernels/kernels.h"
+#include "kernels/lines.h"
+
+/* out = exp(score - peak); returns the sum. Only an infinite peak needs the slower subtraction. */
+FL_INLINE vec exponentiate(line scores, vec peak, line out, const bool infinite_peak) {
+    compensated total = {v_set(0), v_set(0)};
+    FOR_RUNS(scores, from) {
+        vec run = v_set(0);
+        FOR_VECTOR_RANGE(scores, from, from + SUM_RUN, {
+            vec score = GET(scores, -INFINITY);
+            vec e = v_exp(infinite_peak ? below_peak(score, peak) : v_sub(score, peak));
+            run = v_add(run, e);
+            PUT(out, e);
+        });
+        add_run(&total, run, from);
+    }
+    return sum_over_classes(total.sum, scores.across);
+}
+
+FL_INLINE void softmax_line(line scores, line out) {
+    vec peak = peak_of(scores);
+    vec total = v_any(v_equal(peak, v_set(INFINITY)))
+                    ? nan_if_all_impossible(exponentiate(scores, peak, out, true), peak)
+                    : exponentiate(scores, peak, out, false);
+    scaler s = {v_div(v_set(1), total), v_mul(total, v_set(REAL_MIN))};
+    FOR_VECTORS(out, PUT(out, scaled(s, GET(out, 0))));
+}
+
+FL_INLINE void normalise_lines(fl_normaliser kind, fl_block scores, fl_block out, const bool across) {
+    if (kind == FL_SOFTMAX) {
+        FOR_LINES(row, scores, across) softmax_line(line_at(scores, row, across), line_at(out, row, across));
+        return;
+    }
+    FOR_LINES(row, scores, across) {
+        line from = line_at(scores, row, across), to = line_at(out, row, across);
+        vec peak = peak_of(from);
+        vec log_total = v_log1p(sum_without_peak(from, peak, false, to));
+        if (kind == FL_LOGSUMEXP) {
+            put_row_values(to.data, v_add(peak, log_total), across);
+            continue;
+        }
+        log_total = nan_if_all_impossible(log_total, peak);
+        FOR_VECTORS(from, PUT(to, v_sub(below_peak(GET(from, 0), peak), log_total)));
+    }
+}
+
+static void normalise(fl_normaliser kind, fl_block scores, fl_block out) {
+    clear_padding(scores);
+    if (scores.col_stride != 1) normalise_lines(kind, scores, out, true);
+    else normalise_lines(kind, scores, out, false);
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* Compiled once per instruction set and dtype; FL_TABLE names the result. */
+#include "kernels/kernels.h"
+#include "simd/simd.h"
+
+#include "kernels/copy.h"
+#include "kernels/elementary.h"
+#include "kernels/load.h"
+#include "kernels/loss.h"
+#include "kernels/probe.h"
+#include "kernels/softmax.h"
+#include "kernels/tiles.h"
+
+const fl_kernels FL_TABLE = {
+    .real = REAL,
+    .lanes = LANES,
+    .panel = OUTER_VECTORS * LANES,
+    .load = load,
+    .copy = copy,
+    .fill = fill,
+    .add_rows = add_rows,
+    .dots = dots,
+    .outers = outers,
+    .normalise = normalise,
+    .sigmoid = sigmoid,
+    .loss = loss,
+    .weigh_soft_targets = weigh_soft_targets,
+    .elementary = elementary,
+    .probe = probe,
+};

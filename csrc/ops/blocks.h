@@ -1,0 +1,77 @@
+/* Cutting a matrix into blocks and tasks, and laying blocks out in scratch memory. */
+#ifndef FL_BLOCKS_H
+#define FL_BLOCKS_H
+
+#include "runtime/dispatch.h"
+#include "runtime/platform.h"
+#include "runtime/sizes.h"
+
+/* Where part `index` starts when `count` items are shared evenly among `parts`. */
+static inline ptrdiff_t fl_share(ptrdiff_t count, ptrdiff_t parts, ptrdiff_t index) {
+    return count / parts * index + fl_min(index, count % parts);
+}
+
+/* How many tasks, up to `limit`, the work is worth. A few tasks are a power of two, to share evenly. */
+static inline ptrdiff_t fl_task_count(double work, ptrdiff_t limit) {
+    ptrdiff_t tasks = 1;
+    while (tasks < limit && (double)tasks * 2 * FL_TASK_WORK <= work) tasks *= 2;
+    return fl_max(1, fl_min(tasks, limit));
+}
+
+/* A stride of whole cache lines that is no multiple of 512 bytes, which would crowd a few cache sets. */
+static inline ptrdiff_t fl_padded_stride(fl_dtype real, ptrdiff_t count) {
+    ptrdiff_t bytes = fl_round_up(count * fl_size(real), FL_ALIGNMENT);
+    return (bytes % 512 == 0 ? bytes + FL_ALIGNMENT : bytes) / fl_size(real);
+}
+
+/* A block's shape in scratch memory, to be placed by fl_place. */
+static inline fl_block fl_layout(fl_dtype real, ptrdiff_t rows, ptrdiff_t cols, bool row_major) {
+    fl_block by_rows = {NULL, rows, cols, fl_padded_stride(real, cols), 1};
+    fl_block by_columns = {NULL, rows, cols, 1, fl_padded_stride(real, rows)};
+    return row_major ? by_rows : by_columns;
+}
+
+static inline ptrdiff_t fl_layout_bytes(fl_dtype real, fl_block layout) {
+    return fl_size(real) * (layout.col_stride == 1 ? layout.rows * layout.row_stride : layout.cols * layout.col_stride);
+}
+
+/* The first `rows` rows of a layout at *scratch, which moves past the whole layout. */
+static inline fl_block fl_place(fl_dtype real, fl_block layout, ptrdiff_t rows, void **scratch) {
+    fl_block placed = {*scratch, rows, layout.cols, layout.row_stride, layout.col_stride};
+    *scratch = (char *)*scratch + fl_layout_bytes(real, layout);
+    return placed;
+}
+
+/* The stored entries of a plain matrix. */
+static inline fl_block fl_in_place(const fl_matrix *m) {
+    fl_block stored = {(void *)m->data, m->rows, m->cols, m->row_stride, m->col_stride};
+    return stored;
+}
+
+static inline fl_matrix fl_row_range(fl_matrix m, fl_dtype real, ptrdiff_t first, ptrdiff_t rows) {
+    if (m.row_index) m.row_index += first;
+    else m.data = fl_at(m.data, m.dtype, first * m.row_stride);
+    if (m.row_scale) m.row_scale = fl_at(m.row_scale, real, first);
+    m.rows = rows;
+    return m;
+}
+
+/* The memory that holds rows `first` onwards, where they lie together. */
+static inline fl_lookahead fl_rows_ahead(const fl_matrix *m, ptrdiff_t first, ptrdiff_t rows) {
+    fl_lookahead ahead = {NULL, 0};
+    rows = fl_min(rows, m->rows - first);
+    if (rows <= 0 || m->col_stride != 1 || m->row_stride < m->cols || m->row_stride > 2 * m->cols) return ahead;
+    ptrdiff_t start = first, span = rows;
+    if (m->row_index) {
+        start = (ptrdiff_t)m->row_index[first];
+        span = (ptrdiff_t)m->row_index[first + rows - 1] - start + 1;
+        if (start < 0 || span < rows || span > 2 * rows) return ahead;
+    }
+    ahead.start = fl_at(m->data, m->dtype, start * m->row_stride);
+    ahead.bytes = span * m->row_stride * fl_size(m->dtype);
+    return ahead;
+}
+
+static const fl_lookahead FL_NO_LOOKAHEAD = {NULL, 0};
+
+#endif

@@ -1,0 +1,32 @@
+/* The seam to a BLAS library that the host supplies on first need. */
+#ifndef FL_BLAS_H
+#define FL_BLAS_H
+
+#include "types.h"
+
+typedef void (*fl_gemm_function)(const char *transpose_a, const char *transpose_b, const int *m, const int *n,
+                                 const int *k, const void *alpha, const void *a, const int *lda, const void *b,
+                                 const int *ldb, const void *beta, void *c, const int *ldc);
+
+typedef struct {
+    fl_gemm_function sgemm, dgemm;
+    int (*get_threads)(void); /* both NULL where the library's threads cannot be limited */
+    void (*set_threads)(int);
+} fl_blas;
+
+/* Call once before any other function here. `load` must call fl_install_blas or return false. */
+void fl_init_blas(bool (*load)(void));
+void fl_install_blas(fl_blas blas);
+
+/* Holds BLAS to one thread, in the whole process, until every hold is released. */
+fl_status fl_hold_blas(void);
+void fl_release_blas(void);
+/* How many of our threads may call BLAS at once during a hold. */
+int fl_blas_callers(void);
+
+/* Whether BLAS can read the block in place. */
+bool fl_blas_accepts(fl_block b);
+/* c = a b, or c += a b. Needs a hold, and blocks that BLAS accepts. */
+void fl_blas_multiply(fl_dtype real, fl_block a, fl_block b, fl_block c, bool accumulate);
+
+#endif

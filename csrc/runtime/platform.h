@@ -1,0 +1,149 @@
+/* Everything that differs between operating systems: threads, atomics, time, memory, CPU features. */
+#ifndef FL_PLATFORM_H
+#define FL_PLATFORM_H
+
+#include <stdlib.h>
+
+#include "compiler.h"
+#include "types.h"
+
+#define FL_ALIGNMENT 64
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define FL_X86 1
+#include <immintrin.h>
+#elif defined(__aarch64__) || defined(_M_ARM64)
+#define FL_ARM 1
+#endif
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <intrin.h>
+#include <process.h>
+#include <windows.h>
+
+typedef SRWLOCK fl_mutex;
+typedef CONDITION_VARIABLE fl_condition;
+typedef volatile LONG64 fl_atomic;
+#define FL_MUTEX_INIT SRWLOCK_INIT
+#define FL_CONDITION_INIT CONDITION_VARIABLE_INIT
+#define FL_THREAD_FUNCTION(name) static unsigned __stdcall name(void *argument)
+typedef unsigned(__stdcall *fl_thread_function)(void *);
+
+static inline void fl_lock(fl_mutex *m) { AcquireSRWLockExclusive(m); }
+static inline void fl_unlock(fl_mutex *m) { ReleaseSRWLockExclusive(m); }
+static inline void fl_wait(fl_condition *c, fl_mutex *m) { SleepConditionVariableSRW(c, m, INFINITE, 0); }
+static inline void fl_wake_all(fl_condition *c) { WakeAllConditionVariable(c); }
+static inline void fl_yield(void) { SwitchToThread(); }
+static inline void fl_relax(void) { YieldProcessor(); }
+static inline void fl_after_fork(void (*in_child)(void)) { (void)in_child; }
+static inline int64_t fl_read(fl_atomic *a) { return ReadAcquire64(a); }
+static inline void fl_write(fl_atomic *a, int64_t value) { InterlockedExchange64(a, value); }
+static inline void fl_increase(fl_atomic *a, int64_t by) { InterlockedExchangeAdd64(a, by); }
+
+static inline bool fl_replace(fl_atomic *a, int64_t expected, int64_t value) {
+    return InterlockedCompareExchange64(a, value, expected) == expected;
+}
+
+static inline bool fl_start_thread(fl_thread_function function, void *argument) {
+    uintptr_t thread = _beginthreadex(NULL, 0, function, argument, 0, NULL);
+    return thread && CloseHandle((HANDLE)thread);
+}
+
+static inline int64_t fl_nanoseconds(void) {
+    LARGE_INTEGER ticks, frequency;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&frequency);
+    return (int64_t)((double)ticks.QuadPart * 1e9 / (double)frequency.QuadPart);
+}
+#else
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <time.h>
+
+typedef pthread_mutex_t fl_mutex;
+typedef pthread_cond_t fl_condition;
+typedef _Atomic int64_t fl_atomic;
+#define FL_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+#define FL_CONDITION_INIT PTHREAD_COND_INITIALIZER
+#define FL_THREAD_FUNCTION(name) static void *name(void *argument)
+typedef void *(*fl_thread_function)(void *);
+
+static inline void fl_lock(fl_mutex *m) { pthread_mutex_lock(m); }
+static inline void fl_unlock(fl_mutex *m) { pthread_mutex_unlock(m); }
+static inline void fl_wait(fl_condition *c, fl_mutex *m) { pthread_cond_wait(c, m); }
+static inline void fl_wake_all(fl_condition *c) { pthread_cond_broadcast(c); }
+static inline void fl_yield(void) { sched_yield(); }
+static inline void fl_after_fork(void (*in_child)(void)) { pthread_atfork(NULL, NULL, in_child); }
+static inline int64_t fl_read(fl_atomic *a) { return atomic_load(a); }
+static inline void fl_write(fl_atomic *a, int64_t value) { atomic_store(a, value); }
+static inline void fl_increase(fl_atomic *a, int64_t by) { atomic_fetch_add(a, by); }
+
+static inline bool fl_replace(fl_atomic *a, int64_t expected, int64_t value) {
+    return atomic_compare_exchange_strong(a, &expected, value);
+}
+
+static inline void fl_relax(void) {
+#if defined(FL_X86)
+    _mm_pause();
+#elif defined(FL_ARM)
+    __asm__ volatile("yield");
+#endif
+}
+
+static inline bool fl_start_thread(fl_thread_function function, void *argument) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, 4 << 20); /* BLAS needs more than musl's default */
+    bool started = pthread_create(&thread, &attributes, function, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+static inline int64_t fl_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+#endif
+
+/* Memory aligned to FL_ALIGNMENT, or NULL. Plain malloc reuses freed memory better than the aligned
+ * allocators do, so the distance to its pointer is kept in the byte before. */
+static inline void *fl_allocate(ptrdiff_t bytes) {
+    unsigned char *base = bytes < 0 ? NULL : malloc((size_t)bytes + FL_ALIGNMENT);
+    if (!base) return NULL;
+    unsigned char *aligned = base + (FL_ALIGNMENT - (uintptr_t)base % FL_ALIGNMENT);
+    aligned[-1] = (unsigned char)(aligned - base);
+    return aligned;
+}
+
+static inline void fl_free(void *memory) {
+    if (memory) free((unsigned char *)memory - ((unsigned char *)memory)[-1]);
+}
+
+#if defined(FL_X86) && defined(_MSC_VER)
+/* A feature needs its bits in CPUID leaf 7, and a system that saves its registers. */
+static inline bool fl_x86_has(unsigned leaf7_bits, unsigned saved_state) {
+    const unsigned fma_and_xsave = 1u << 12 | 1u << 27;
+    int basic[4], extended[4];
+    __cpuid(basic, 1);
+    __cpuidex(extended, 7, 0);
+    return ((unsigned)basic[2] & fma_and_xsave) == fma_and_xsave &&
+           (_xgetbv(0) & saved_state) == saved_state && ((unsigned)extended[1] & leaf7_bits) == leaf7_bits;
+}
+
+static inline bool fl_has_avx2(void) { return fl_x86_has(1u << 5, 0x06); }
+static inline bool fl_has_avx512(void) { return fl_x86_has(1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, 0xE6); }
+#elif defined(FL_X86)
+static inline bool fl_has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+
+static inline bool fl_has_avx512(void) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+}
+#endif
+
+#endif

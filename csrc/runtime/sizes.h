@@ -1,0 +1,37 @@
+/* The thresholds by which operations cut up their work. None may depend on the thread count, or
+ * results would. */
+#ifndef FL_SIZES_H
+#define FL_SIZES_H
+
+/* Work is counted in bytes of vector arithmetic: one multiply-add on float32 is 4.
+ * A task should outweigh the microsecond or so that it costs to hand it over. */
+#define FL_TASK_WORK 1500000.0
+#define FL_READ_WORK 6.0    /* per byte read from a cache further out */
+#define FL_SOFTMAX_WORK 24.0 /* per byte of scores */
+#define FL_TASKS 256
+
+/* A block of rows and its scores should fit L1, or failing that stay short. */
+#define FL_BLOCK_BYTES 20480
+#define FL_MIN_BLOCK_ROWS 32
+#define FL_MAX_BLOCK_BYTES (32 << 20)
+
+/* Up to this many vectors of classes, scores are worked on class-major. */
+#define FL_NARROW_VECTORS 6
+/* Up to this many vectors of features, rows of x are transposed before a product. */
+#define FL_SHORT_ROW_VECTORS 2
+
+/* Tiles serve this many classes always, and more while the weights stay in L2. BLAS serves the rest. */
+#define FL_FEW_CLASSES 64
+#define FL_TILE_CLASSES 512
+#define FL_TILE_WEIGHT_BYTES (512 << 10)
+
+/* Sums over rows: how many private copies are added up at a time, and their total size. */
+#define FL_PARTIAL_SUMS 64
+#define FL_PARTIAL_SUM_BYTES (8 << 20)
+#define FL_BLOCKS_PER_SUM 128 /* keeps float32 sums short; longer ones continue in float64 */
+
+#define FL_BLAS_TILE 1024
+#define FL_BLAS_SLAB 1024
+#define FL_LOGITS_BYTES (128 << 20)
+
+#endif

@@ -1,0 +1,57 @@
+/* Picks `real` and the instruction set for one build of the kernels. Every header here defines:
+ *
+ *   vec, vmask           LANES values of type real; one truth value per lane
+ *   REGISTERS            how many of them the CPU holds
+ *   v_set, v_load, v_store, v_load_u8
+ *   v_load_first(p, n, fill), v_store_first(p, v, n)    touch only the first n entries, 0 < n < LANES
+ *   v_add, v_sub, v_mul, v_div, v_fma(a, b, c) = a b + c
+ *   v_max(a, b)          NaN if b is NaN; either operand if a is
+ *   v_equal, v_less, v_select(mask, yes, no), v_any
+ *   v_sum, v_largest     over the lanes
+ *   v_add_sums(p, v)     p[i] += v_sum(v[i]) for i < 4
+ *   v_low_bits_to_exponent(v)    shifts each lane's bits left by MANTISSA_BITS
+ *   v_exponent(v)        floor(log2(v)) for normal, positive v
+ *   v_load_pieces(p, stride), v_store_pieces(p, stride, v)    128-bit piece i is at p + i * stride
+ *   v_transpose_pieces(v)        transposes v[0 .. PIECE) within each piece
+ *   v_in_register(v)     v; stops a compiler from repeating its load in every instruction that uses it
+ */
+#ifndef FL_SIMD_H
+#define FL_SIMD_H
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "compiler.h"
+#include "types.h"
+
+#ifdef FL_DOUBLE
+typedef double real;
+#define REAL FL_F64
+#define REAL_MIN DBL_MIN
+#define MANTISSA_BITS 52
+#define EXPONENT_BIAS 1023
+#define PIECE 2
+#else
+typedef float real;
+#define REAL FL_F32
+#define REAL_MIN FLT_MIN
+#define MANTISSA_BITS 23
+#define EXPONENT_BIAS 127
+#define PIECE 4
+#endif
+
+/* Reals from here to twice this are the whole numbers, counted by their lowest bits. */
+#define WHOLE_NUMBERS ((real)((int64_t)1 << MANTISSA_BITS))
+
+#if defined(FL_AVX512)
+#include "avx512.h"
+#elif defined(FL_AVX2)
+#include "avx2.h"
+#elif defined(FL_NEON)
+#include "neon.h"
+#else
+#include "generic.h"
+#endif
+
+#endif

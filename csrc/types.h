@@ -1,0 +1,114 @@
+/* The vocabulary that every layer shares. Strides count elements, not bytes. */
+#ifndef FL_TYPES_H
+#define FL_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __FAST_MATH__
+#error "fastlin relies on IEEE infinities, NaN and rounding: remove -ffast-math and -Ofast"
+#endif
+
+typedef enum {
+    FL_OK,
+    FL_NO_MEMORY,
+    FL_HOST_ERROR, /* a hook failed, and the host holds the reason */
+    FL_BAD_LABEL,
+    FL_BAD_SOFT_TARGET,
+    FL_BAD_SAMPLE_WEIGHT,
+    FL_BAD_CLASS_WEIGHT
+} fl_status;
+
+/* Arithmetic is in FL_F32 or FL_F64, called `real`. The loader widens the others. */
+typedef enum {
+    FL_F32, FL_F64, FL_F16, FL_U8, FL_I8, FL_U16, FL_I16, FL_U32, FL_I32, FL_U64, FL_I64
+} fl_dtype;
+
+/* A read-only input: entry (i, j) is (data[row_index[i], j] - shift[j]) * scale[j] * row_scale[i].
+ * Each pointer but `data` may be NULL, though shift and scale come as a pair.
+ * A negative row index stands for a row of zeros. */
+typedef struct {
+    const void *data;
+    fl_dtype dtype;
+    ptrdiff_t rows, cols, row_stride, col_stride;
+    const int64_t *row_index;
+    const void *shift, *scale, *row_scale; /* real */
+} fl_matrix;
+
+/* Entries of type real, in scratch memory or in a caller's array. */
+typedef struct {
+    void *data;
+    ptrdiff_t rows, cols, row_stride, col_stride;
+} fl_block;
+
+/* What rows of scores are judged against. With target row t, q = (1 - smoothing) t + smoothing / C,
+ * and a row's loss is -sample_weight * sum(class_weight * q * log softmax(scores)). */
+typedef struct {
+    const int64_t *labels; /* NULL when `soft` holds the targets */
+    fl_matrix soft;
+    const double *sample_weight, *class_weight; /* NULL for ones */
+    double smoothing;
+    int64_t ignore_index;
+    bool has_ignore_index;
+    bool binary; /* one score z stands for the two scores [0, z], a soft target t for [1 - t, t] */
+} fl_targets;
+
+/* Memory that a kernel requests from the cache a little at a time while it computes. */
+typedef struct {
+    const char *start;
+    ptrdiff_t bytes;
+} fl_lookahead;
+
+static inline ptrdiff_t fl_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+static inline ptrdiff_t fl_max(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
+static inline ptrdiff_t fl_abs(ptrdiff_t a) { return a < 0 ? -a : a; }
+static inline ptrdiff_t fl_ceil_div(ptrdiff_t a, ptrdiff_t b) { return (a + b - 1) / b; }
+static inline ptrdiff_t fl_round_up(ptrdiff_t a, ptrdiff_t b) { return fl_ceil_div(a, b) * b; }
+
+static inline ptrdiff_t fl_clamp(ptrdiff_t a, ptrdiff_t low, ptrdiff_t high) {
+    return fl_max(low, fl_min(a, high));
+}
+
+static inline ptrdiff_t fl_size(fl_dtype dtype) {
+    static const unsigned char sizes[] = {4, 8, 2, 1, 1, 2, 2, 4, 4, 8, 8};
+    return sizes[dtype];
+}
+
+static inline void *fl_at(const void *data, fl_dtype dtype, ptrdiff_t index) {
+    return (char *)data + index * fl_size(dtype);
+}
+
+static inline fl_block fl_transposed(fl_block b) {
+    fl_block flipped = {b.data, b.cols, b.rows, b.col_stride, b.row_stride};
+    return flipped;
+}
+
+static inline fl_block fl_part(fl_block b, fl_dtype real, ptrdiff_t row, ptrdiff_t rows,
+                               ptrdiff_t col, ptrdiff_t cols) {
+    fl_block part = {fl_at(b.data, real, row * b.row_stride + col * b.col_stride), rows, cols,
+                     b.row_stride, b.col_stride};
+    return part;
+}
+
+static inline fl_matrix fl_as_matrix(fl_block b, fl_dtype real) {
+    fl_matrix m = {b.data, real, b.rows, b.cols, b.row_stride, b.col_stride, NULL, NULL, NULL, NULL};
+    return m;
+}
+
+/* Whether the entries are the stored values, so that they can be read in place. */
+static inline bool fl_is_plain(const fl_matrix *m, fl_dtype real) {
+    return m->dtype == real && !m->row_index && !m->shift && !m->row_scale;
+}
+
+/* Whether walking along a row is the cheaper way through memory. */
+static inline bool fl_is_row_major(const fl_matrix *m) {
+    return m->col_stride == 1 || m->rows == 1 || fl_abs(m->col_stride) <= fl_abs(m->row_stride);
+}
+
+static inline bool fl_is_ignored(const fl_targets *targets, ptrdiff_t row) {
+    return targets->has_ignore_index && targets->labels &&
+           targets->labels[row] == targets->ignore_index;
+}
+
+#endif

@@ -1,0 +1,74 @@
+"""Builds the extension, with the kernels compiled once per instruction set and dtype."""
+
+import os
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from glob import glob
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# After the user's CFLAGS, which would otherwise replace Python's own optimisation flags.
+# Contraction stays off so that every compiler rounds as the source says.
+COMMON_FLAGS = {
+    "unix": ["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-pthread"],
+    "msvc": ["/std:c11", "/O2", "/fp:precise"],
+}
+X86_FLAGS = {
+    "avx2": {"unix": ["-mavx2", "-mfma"], "msvc": ["/arch:AVX2"]},
+    "avx512": {
+        "unix": ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"],
+        "msvc": ["/arch:AVX512"],
+    },
+}
+
+
+def instruction_sets(compiler: str) -> dict[str, list[str]]:
+    target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+    if target.endswith(("x86_64", "amd64")):
+        return {"generic": [], **{isa: flags[compiler] for isa, flags in X86_FLAGS.items()}}
+    if target.endswith(("aarch64", "arm64")):
+        return {"generic": [], "neon": []}
+    return {"generic": []}
+
+
+class BuildWithKernels(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        compiler = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
+        ext.extra_compile_args = COMMON_FLAGS[compiler]
+
+        def compile_table(isa: str, flags: list[str], dtype: str) -> str:
+            macros = [(f"FL_{isa.upper()}", None), ("FL_TABLE", f"fl_{isa}_{dtype}")]
+            return self.compiler.compile(
+                ["csrc/kernels/table.c"],
+                output_dir=os.path.join(self.build_temp, f"{isa}_{dtype}"),
+                macros=macros + [("FL_DOUBLE", None)] * (dtype == "f64"),
+                include_dirs=["csrc"],
+                extra_postargs=COMMON_FLAGS[compiler] + flags,
+            )[0]
+
+        tables = [
+            (isa, flags, dtype)
+            for isa, flags in instruction_sets(compiler).items()
+            for dtype in ("f32", "f64")
+        ]
+        # MSVC sets itself up on its first call, which is not safe from several threads.
+        with ThreadPoolExecutor(1 if compiler == "msvc" else os.cpu_count()) as pool:
+            ext.extra_objects = list(pool.map(lambda table: compile_table(*table), tables))
+        super().build_extension(ext)
+
+
+native = Extension(
+    "fastlin._core.native",
+    sources=["src/fastlin/_core/native.pyx", *sorted(glob("csrc/ops/*.c") + glob("csrc/runtime/*.c"))],
+    depends=[*glob("csrc/**/*.h", recursive=True), "csrc/kernels/table.c"],
+    include_dirs=["csrc", numpy.get_include()],
+    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+)
+
+setup(
+    ext_modules=cythonize([native], build_dir="build/cython", include_path=["src"]),
+    cmdclass={"build_ext": BuildWithKernels},
+)

@@ -1,0 +1,5 @@
+import sys
+
+from fastlin.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The benchmark behind ``fastlin bench``: cases, rivals, timing and reports, kept apart."""

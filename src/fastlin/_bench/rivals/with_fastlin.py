@@ -1,0 +1,10 @@
+from functools import partial
+
+import numpy as np
+
+import fastlin
+from fastlin._bench.rivals import Call
+
+
+def prepare(op: str, inputs: tuple[np.ndarray, ...], threads: int) -> Call:
+    return partial(getattr(fastlin, op), *inputs)

@@ -1,0 +1,42 @@
+"""Timing a call, and the machine's limits."""
+
+import statistics
+import time
+import timeit
+from functools import partial
+
+import numpy as np
+
+from fastlin._bench.cases import Case
+from fastlin._bench.rivals import Call
+from fastlin._core import native
+
+_SHORTEST_SAMPLE = 1e-3
+_FEWEST_SAMPLES = 5
+
+
+def samples(call: Call, seconds: float) -> list[float]:
+    """Seconds per call, sampled for about `seconds` after a warm-up. Short calls are batched."""
+    timer, batch = timeit.Timer(call), 1
+    warm = time.perf_counter() + seconds / 4
+    while (too_short := timer.timeit(batch) < _SHORTEST_SAMPLE) or time.perf_counter() < warm:
+        batch *= 2 if too_short else 1
+    end = time.perf_counter() + seconds
+    times: list[float] = []
+    while len(times) < _FEWEST_SAMPLES or time.perf_counter() < end:
+        times.append(timer.timeit(batch) / batch)
+    return times
+
+
+def median_seconds(call: Call, seconds: float) -> float:
+    return statistics.median(samples(call, seconds))
+
+
+def limit_seconds(case: Case, seconds: float) -> float:
+    """The longer of two loops: one does only the case's arithmetic, one only reads as many bytes."""
+    memory = np.ones(case.bytes // 4 + 16, np.float32)
+    aligned = memory[-memory.ctypes.data % 64 // 4 :][: case.bytes // 4]
+    operations = 10**9
+    arithmetic = min(samples(partial(native.probe_arithmetic, case.dtype, operations), seconds))
+    reading = min(samples(partial(native.probe_memory, aligned), seconds))
+    return max(arithmetic * case.flops / operations, reading)

@@ -1,0 +1,91 @@
+# The parts of csrc/ that Python reaches. The headers hold the contracts.
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int64_t
+
+cdef extern from "types.h" nogil:
+    ctypedef bint flag "bool"
+
+    ctypedef enum fl_status:
+        FL_OK, FL_NO_MEMORY, FL_HOST_ERROR
+        FL_BAD_LABEL, FL_BAD_SOFT_TARGET, FL_BAD_SAMPLE_WEIGHT, FL_BAD_CLASS_WEIGHT
+
+    ctypedef enum fl_dtype:
+        FL_F32, FL_F64, FL_F16, FL_U8, FL_I8, FL_U16, FL_I16, FL_U32, FL_I32, FL_U64, FL_I64
+
+    ctypedef struct fl_matrix:
+        const void *data
+        fl_dtype dtype
+        ptrdiff_t rows, cols, row_stride, col_stride
+        const int64_t *row_index
+        const void *shift
+        const void *scale
+        const void *row_scale
+
+    ctypedef struct fl_block:
+        void *data
+        ptrdiff_t rows, cols, row_stride, col_stride
+
+    ctypedef struct fl_targets:
+        const int64_t *labels
+        fl_matrix soft
+        const double *sample_weight
+        const double *class_weight
+        double smoothing
+        int64_t ignore_index
+        flag has_ignore_index, binary
+
+    fl_matrix fl_as_matrix(fl_block, fl_dtype)
+
+cdef extern from "runtime/dispatch.h" nogil:
+    ctypedef struct fl_kernels:
+        void (*elementary)(flag, const void *, void *, ptrdiff_t)
+
+    const char *fl_usable_isa(int)
+    flag fl_select_isa(const char *)
+    const char *fl_selected_isa()
+    const fl_kernels *fl_kernels_for(fl_dtype)
+
+cdef extern from "runtime/pool.h" nogil:
+    enum: FL_MAX_THREADS
+    void fl_init_pool(flag (*)() noexcept nogil)
+    void fl_set_threads(int)
+    int fl_get_threads()
+
+cdef extern from "runtime/blas.h" nogil:
+    ctypedef void *fl_gemm_function
+
+    ctypedef struct fl_blas:
+        fl_gemm_function sgemm, dgemm
+        int (*get_threads)() noexcept nogil
+        void (*set_threads)(int) noexcept nogil
+
+    void fl_init_blas(flag (*)() noexcept nogil)
+    void fl_install_blas(fl_blas)
+    fl_status fl_hold_blas()
+    void fl_release_blas()
+
+cdef extern from "ops/ops.h" nogil:
+    ctypedef enum fl_normaliser:
+        FL_SOFTMAX, FL_LOG_SOFTMAX, FL_LOGSUMEXP
+
+    ctypedef struct fl_gradients:
+        void *x
+        void *weight
+        void *bias
+
+    ctypedef struct fl_batch:
+        ptrdiff_t count, x_stride, out_stride
+
+    ctypedef struct fl_loss:
+        fl_targets targets
+        flag mean
+        void *row_losses
+        double value
+
+    fl_status fl_linear(fl_dtype, const fl_matrix *, const fl_matrix *, const void *, fl_block)
+    fl_status fl_linear_backward(fl_dtype, const fl_matrix *, const fl_matrix *, const fl_matrix *, fl_gradients)
+    fl_status fl_normalise(fl_normaliser, fl_dtype, const fl_matrix *, fl_block, fl_batch)
+    fl_status fl_sigmoid(fl_dtype, const fl_matrix *, fl_block)
+    fl_status fl_cross_entropy(fl_dtype, const fl_matrix *, fl_loss *, fl_block)
+    fl_status fl_linear_cross_entropy(fl_dtype, const fl_matrix *, const fl_matrix *, const void *, fl_loss *, fl_gradients)
+    fl_status fl_probe(fl_dtype, const void *, ptrdiff_t)

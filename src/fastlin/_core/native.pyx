@@ -1,0 +1,25 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
+"""The one module that links csrc/: it unpacks arrays, drops the GIL and raises errors."""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.pystate cimport PyThreadState
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+from numpy cimport ndarray, npy_intp
+
+from fastlin._core.csrc cimport *
+
+import operator
+
+import numpy as np
+
+cnp.import_array()
+
+include "runtime.pxi"
+include "arrays.pxi"
+include "linear.pxi"
+include "softmax.pxi"
+include "targets.pxi"
+include "losses.pxi"
