@@ -25,16 +25,25 @@ typedef enum {
     FL_F32, FL_F64, FL_F16, FL_U8, FL_I8, FL_U16, FL_I16, FL_U32, FL_I32, FL_U64, FL_I64
 } fl_dtype;
 
-/* A read-only input: entry (i, j) is (data[row_index[i], j] - shift[j]) * scale[j] * row_scale[i].
- * Each pointer but `data` may be NULL, though shift and scale come as a pair.
+/* A read-only input: entry (i, j) is (data[row_index[i], col_index[j]] - shift[j]) * scale[j] * row_scale[i],
+ * or the square of that. Each pointer but `data` may be NULL, though shift and scale come as a pair.
  * A negative row index stands for a row of zeros. */
 typedef struct {
     const void *data;
     fl_dtype dtype;
     ptrdiff_t rows, cols, row_stride, col_stride;
-    const int64_t *row_index;
+    const int64_t *row_index, *col_index;
     const void *shift, *scale, *row_scale; /* real */
+    bool squared;
 } fl_matrix;
+
+/* Compressed rows: row i holds values[starts[i] : starts[i + 1]], in those `columns`. */
+typedef struct {
+    const void *values; /* real */
+    const int32_t *columns;
+    const int64_t *starts;
+    ptrdiff_t rows, cols;
+} fl_sparse;
 
 /* Entries of type real, in scratch memory or in a caller's array. */
 typedef struct {
@@ -92,13 +101,13 @@ static inline fl_block fl_part(fl_block b, fl_dtype real, ptrdiff_t row, ptrdiff
 }
 
 static inline fl_matrix fl_as_matrix(fl_block b, fl_dtype real) {
-    fl_matrix m = {b.data, real, b.rows, b.cols, b.row_stride, b.col_stride, NULL, NULL, NULL, NULL};
+    fl_matrix m = {b.data, real, b.rows, b.cols, b.row_stride, b.col_stride, NULL, NULL, NULL, NULL, NULL, false};
     return m;
 }
 
 /* Whether the entries are the stored values, so that they can be read in place. */
 static inline bool fl_is_plain(const fl_matrix *m, fl_dtype real) {
-    return m->dtype == real && !m->row_index && !m->shift && !m->row_scale;
+    return m->dtype == real && !m->row_index && !m->col_index && !m->shift && !m->row_scale && !m->squared;
 }
 
 /* Whether walking along a row is the cheaper way through memory. */

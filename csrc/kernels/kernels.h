@@ -22,6 +22,24 @@ typedef struct {
     void *scratch;    /* as large as the padded scores, for soft or smoothed targets */
 } fl_loss_outputs;
 
+/* One step of momentum descent or Adam. The penalty is applied implicitly, so any size is stable. */
+typedef struct {
+    void *parameters, *velocity, *squares; /* squares: NULL unless Adam */
+    const void *penalty;                   /* each parameter's L2 strength */
+    double rate, momentum, square_momentum;
+    double velocity_gain, square_gain; /* undo the averages' start from zero */
+} fl_step;
+
+/* Minimise slope.d + d.B d / 2 + sum(l1 |point + d|), where B = blocks + factors diag(signs) factors^T.
+ * Coordinate j's row of its block is blocks[row_starts[j] : row_starts[j + 1]], from column first[j]. */
+typedef struct {
+    ptrdiff_t count, rank, factor_stride;
+    const double *blocks, *factors, *signs, *diagonal, *l1;
+    const int64_t *row_starts, *first;
+    double *point, *slope; /* in and out: point + d, and slope + blocks d */
+    double *projections;   /* in and out: signs * factors^T d */
+} fl_lasso;
+
 typedef struct {
     fl_dtype real;
     int lanes;
@@ -35,11 +53,23 @@ typedef struct {
     void (*fill)(fl_block to, const void *values);
     /* total[j] += the sum over i of parts[i, j]. `parts` is row-major. */
     void (*add_rows)(fl_block parts, double *total);
+    /* first[j] and second[j] += the sums over i of weights[i] x[i, j] and weights[i] x[i, j]^2, for a
+     * row-major x. `weights` may be NULL. */
+    void (*add_powers)(fl_block x, const void *weights, void *first, void *second);
 
     /* c += a b^T, all row-major. Rows of c are padded to a multiple of FL_DOT_GROUP. */
     void (*dots)(fl_block a, fl_block b, fl_block c, fl_lookahead ahead);
     /* c += a b, with b and c row-major. */
     void (*outers)(fl_block a, fl_block b, fl_block c, fl_lookahead ahead);
+    /* c += a[rows] b, where `rows` lists rows of a, or is NULL for those from `first` on. */
+    void (*sparse_rows)(const fl_sparse *a, const int64_t *rows, ptrdiff_t first, fl_block b, fl_block c);
+    /* c += a[rows]^T b, with b and c row-major. */
+    void (*sparse_scatter)(const fl_sparse *a, const int64_t *rows, fl_block b, fl_block c);
+
+    /* Moves parameters [first, last) against grad * scale. */
+    void (*step)(const fl_step *step, const void *grad, double scale, ptrdiff_t first, ptrdiff_t last);
+    /* Minimises over each listed coordinate in turn, and returns the decrease. Always in float64. */
+    double (*sweep_coordinates)(const fl_lasso *problem, const int64_t *order, ptrdiff_t count);
 
     /* Normalises each row. FL_LOGSUMEXP writes one column. */
     void (*normalise)(fl_normaliser kind, fl_block scores, fl_block out);

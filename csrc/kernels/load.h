@@ -55,9 +55,9 @@ FL_INLINE void load_row(const void *from, const bool bytes, const real *shift, c
 static void load_by_rows(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_block to) {
     const real *shift = m->shift ? (const real *)m->shift + col : NULL;
     const real *scale = m->shift ? (const real *)m->scale + col : NULL;
-    const char *start = fl_at(m->data, m->dtype, col * m->col_stride);
+    const char *start = fl_at(m->data, m->dtype, m->col_index ? 0 : col * m->col_stride);
     const ptrdiff_t size = fl_size(m->dtype), row_bytes = m->row_stride * size;
-    const bool vectors = m->col_stride == 1 && to.cols >= LANES;
+    const bool vectors = m->col_stride == 1 && !m->col_index && to.cols >= LANES;
     for (ptrdiff_t i = row; i < row + to.rows; i++) {
         real *target = (real *)to.data + (i - row) * to.row_stride;
         ptrdiff_t source_row = m->row_index ? (ptrdiff_t)m->row_index[i] : i;
@@ -75,7 +75,7 @@ static void load_by_rows(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_bl
         if (vectors && m->dtype == FL_U8) load_row(from, true, shift, scale, factor, target, to.cols);
         else if (vectors && m->dtype == REAL) load_row(from, false, shift, scale, factor, target, to.cols);
         else {
-            widen_line(from, m->dtype, m->col_stride, NULL, target, to.cols);
+            widen_line(from, m->dtype, m->col_stride, m->col_index ? m->col_index + col : NULL, target, to.cols);
             if (shift) for (ptrdiff_t j = 0; j < to.cols; j++) target[j] = (target[j] - shift[j]) * scale[j];
             if (m->row_scale) for (ptrdiff_t j = 0; j < to.cols; j++) target[j] *= factor;
         }
@@ -103,7 +103,8 @@ static void adjust_columns(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_
 static void load_by_columns(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_block to) {
     const int64_t *index = m->row_index ? m->row_index + row : NULL;
     for (ptrdiff_t j = 0; j < to.cols; j++) {
-        const void *from = fl_at(m->data, m->dtype, (index ? 0 : row) * m->row_stride + (col + j) * m->col_stride);
+        const ptrdiff_t source_col = m->col_index ? (ptrdiff_t)m->col_index[col + j] : col + j;
+        const void *from = fl_at(m->data, m->dtype, (index ? 0 : row) * m->row_stride + source_col * m->col_stride);
         widen_line(from, m->dtype, m->row_stride, index, (real *)to.data + j * to.col_stride, to.rows);
     }
     adjust_columns(m, row, col, to);
@@ -126,16 +127,25 @@ FL_NOINLINE void load_staged(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, f
         }
 }
 
+static void square(fl_block b) {
+    if (b.col_stride != 1) b = fl_transposed(b);
+    for (ptrdiff_t i = 0; i < b.rows; i++) {
+        real *line = (real *)b.data + i * b.row_stride;
+        for (ptrdiff_t j = 0; j < b.cols; j++) line[j] *= line[j];
+    }
+}
+
 static void load(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_block to) {
     if (to.rows == 0 || to.cols == 0) return;
     const bool to_rows = to.col_stride == 1;
-    if (m->dtype == REAL && !m->row_index && (!to_rows || fl_is_plain(m, REAL))) {
+    if (m->dtype == REAL && !m->row_index && !m->col_index && (!to_rows || fl_is_plain(m, REAL))) {
         fl_block stored = {(void *)m->data, m->rows, m->cols, m->row_stride, m->col_stride};
         copy(fl_part(stored, REAL, row, to.rows, col, to.cols), to);
         adjust_columns(m, row, col, to);
     } else if (!to_rows && (!fl_is_row_major(m) || to.cols < LANES)) load_by_columns(m, row, col, to);
     else if (to_rows && fl_is_row_major(m)) load_by_rows(m, row, col, to);
     else load_staged(m, row, col, to);
+    if (m->squared) square(to);
 }
 
 #endif

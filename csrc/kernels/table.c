@@ -3,11 +3,13 @@
 #include "simd/simd.h"
 
 #include "kernels/copy.h"
+#include "kernels/descent.h"
 #include "kernels/elementary.h"
 #include "kernels/load.h"
 #include "kernels/loss.h"
 #include "kernels/probe.h"
 #include "kernels/softmax.h"
+#include "kernels/sparse.h"
 #include "kernels/tiles.h"
 
 const fl_kernels FL_TABLE = {
@@ -18,8 +20,13 @@ const fl_kernels FL_TABLE = {
     .copy = copy,
     .fill = fill,
     .add_rows = add_rows,
+    .add_powers = add_powers,
     .dots = dots,
     .outers = outers,
+    .sparse_rows = sparse_rows,
+    .sparse_scatter = sparse_scatter,
+    .step = step,
+    .sweep_coordinates = sweep_coordinates,
     .normalise = normalise,
     .sigmoid = sigmoid,
     .loss = loss,

@@ -56,11 +56,18 @@ static inline fl_matrix fl_row_range(fl_matrix m, fl_dtype real, ptrdiff_t first
     return m;
 }
 
+/* A column of ones, times `row_scale` unless that is NULL. */
+static inline fl_matrix fl_ones(ptrdiff_t rows, const void *row_scale) {
+    static const uint8_t one = 1;
+    fl_matrix ones = {.data = &one, .dtype = FL_U8, .rows = rows, .cols = 1, .row_scale = row_scale};
+    return ones;
+}
+
 /* The memory that holds rows `first` onwards, where they lie together. */
 static inline fl_lookahead fl_rows_ahead(const fl_matrix *m, ptrdiff_t first, ptrdiff_t rows) {
     fl_lookahead ahead = {NULL, 0};
     rows = fl_min(rows, m->rows - first);
-    if (rows <= 0 || m->col_stride != 1 || m->row_stride < m->cols || m->row_stride > 2 * m->cols) return ahead;
+    if (rows <= 0 || m->col_index || m->col_stride != 1 || m->row_stride < m->cols || m->row_stride > 2 * m->cols) return ahead;
     ptrdiff_t start = first, span = rows;
     if (m->row_index) {
         start = (ptrdiff_t)m->row_index[first];

@@ -82,12 +82,11 @@ static fl_status run_sweep(sweep *s, fl_dtype real, const fl_matrix *x, const fl
 /* Many classes: three products by BLAS. The weight gradient is split by classes, not copied per task. */
 static fl_status wide_backward(fl_dtype real, const fl_matrix *grad, const fl_matrix *x, const fl_matrix *weight,
                                fl_gradients out, bool accumulate) {
-    static const uint8_t one = 1;
     const ptrdiff_t rows = x->rows, features = x->cols, classes = weight->rows;
-    const fl_matrix ones = {.data = &one, .dtype = FL_U8, .rows = 1, .cols = rows};
+    const fl_matrix ones = fl_ones(rows, NULL);
     const fl_product products[] = {
         {real, {grad, true}, {x, false}, {out.weight, classes, features, features, 1}, accumulate, NULL},
-        {real, {&ones, false}, {grad, false}, {out.bias, 1, classes, classes, 1}, accumulate, NULL},
+        {real, {&ones, true}, {grad, false}, {out.bias, 1, classes, classes, 1}, accumulate, NULL},
         {real, {grad, false}, {weight, false}, {out.x, rows, features, features, 1}, false, NULL},
     };
     fl_status status = FL_OK;

@@ -30,6 +30,7 @@ static inline vec v_add(vec a, vec b) { EACH_LANE(lane, a.lane[i] + b.lane[i]); 
 static inline vec v_sub(vec a, vec b) { EACH_LANE(lane, a.lane[i] - b.lane[i]); }
 static inline vec v_mul(vec a, vec b) { EACH_LANE(lane, a.lane[i] * b.lane[i]); }
 static inline vec v_div(vec a, vec b) { EACH_LANE(lane, a.lane[i] / b.lane[i]); }
+static inline vec v_sqrt(vec a) { EACH_LANE(lane, (real)sqrt(a.lane[i])); }
 static inline vec v_fma(vec a, vec b, vec c) { return v_add(v_mul(a, b), c); }
 static inline vec v_max(vec a, vec b) { EACH_LANE(lane, a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]); }
 

@@ -69,6 +69,7 @@ FL_INLINE vec v_add(vec a, vec b) { return OP(vaddq)(a, b); }
 FL_INLINE vec v_sub(vec a, vec b) { return OP(vsubq)(a, b); }
 FL_INLINE vec v_mul(vec a, vec b) { return OP(vmulq)(a, b); }
 FL_INLINE vec v_div(vec a, vec b) { return OP(vdivq)(a, b); }
+FL_INLINE vec v_sqrt(vec a) { return OP(vsqrtq)(a); }
 FL_INLINE vec v_fma(vec a, vec b, vec c) { return OP(vfmaq)(c, a, b); }
 FL_INLINE vec v_max(vec a, vec b) { return OP(vmaxq)(a, b); }
 FL_INLINE vmask v_equal(vec a, vec b) { return OP(vceqq)(a, b); }

@@ -4,7 +4,7 @@
  *   REGISTERS            how many of them the CPU holds
  *   v_set, v_load, v_store, v_load_u8
  *   v_load_first(p, n, fill), v_store_first(p, v, n)    touch only the first n entries, 0 < n < LANES
- *   v_add, v_sub, v_mul, v_div, v_fma(a, b, c) = a b + c
+ *   v_add, v_sub, v_mul, v_div, v_sqrt, v_fma(a, b, c) = a b + c
  *   v_max(a, b)          NaN if b is NaN; either operand if a is
  *   v_equal, v_less, v_select(mask, yes, no), v_any
  *   v_sum, v_largest     over the lanes

@@ -6,6 +6,7 @@ FL_INLINE vec v_add(vec a, vec b) { return OP(add)(a, b); }
 FL_INLINE vec v_sub(vec a, vec b) { return OP(sub)(a, b); }
 FL_INLINE vec v_mul(vec a, vec b) { return OP(mul)(a, b); }
 FL_INLINE vec v_div(vec a, vec b) { return OP(div)(a, b); }
+FL_INLINE vec v_sqrt(vec a) { return OP(sqrt)(a); }
 FL_INLINE vec v_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
 FL_INLINE vec v_max(vec a, vec b) { return OP(max)(a, b); }
 

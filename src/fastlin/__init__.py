@@ -26,7 +26,9 @@ __version__ = "0.1.0"
 
 __all__ = [
     "LogisticRegression",
+    "LogisticRegressionCV",
     "LossAndGradients",
+    "MiniBatchLogisticRegression",
     "binary_cross_entropy",
     "binary_cross_entropy_grad",
     "cross_entropy",
@@ -47,12 +49,16 @@ __all__ = [
 # Imported on first use, as scikit-learn takes far longer to import than the kernels do.
 _ESTIMATORS = {
     "LogisticRegression": "logistic",
+    "LogisticRegressionCV": "logistic_cv",
+    "MiniBatchLogisticRegression": "minibatch",
 }
 _SUBMODULES = ("datasets",)
 
 if TYPE_CHECKING:
     from fastlin import datasets
     from fastlin._models.logistic import LogisticRegression
+    from fastlin._models.logistic_cv import LogisticRegressionCV
+    from fastlin._models.minibatch import MiniBatchLogisticRegression
 else:
 
     def __getattr__(name: str) -> Any:

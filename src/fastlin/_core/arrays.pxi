@@ -61,6 +61,10 @@ cdef inline fl_dtype real_for(int precisions) noexcept:
     return FL_F32 if precisions & (SINGLE | DOUBLE) == SINGLE else FL_F64
 
 
+cdef inline fl_dtype real_named(dtype) except *:
+    return FL_F32 if (<cnp.dtype>np.dtype(dtype)).type_num == cnp.NPY_FLOAT else FL_F64
+
+
 cdef inline int type_number(fl_dtype real) noexcept:
     return cnp.NPY_FLOAT if real == FL_F32 else cnp.NPY_DOUBLE
 

@@ -1,6 +1,6 @@
 # The parts of csrc/ that Python reaches. The headers hold the contracts.
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
 cdef extern from "types.h" nogil:
     ctypedef bint flag "bool"
@@ -17,9 +17,17 @@ cdef extern from "types.h" nogil:
         fl_dtype dtype
         ptrdiff_t rows, cols, row_stride, col_stride
         const int64_t *row_index
+        const int64_t *col_index
         const void *shift
         const void *scale
         const void *row_scale
+        flag squared
+
+    ctypedef struct fl_sparse:
+        const void *values
+        const int32_t *columns
+        const int64_t *starts
+        ptrdiff_t rows, cols
 
     ctypedef struct fl_block:
         void *data
@@ -34,10 +42,20 @@ cdef extern from "types.h" nogil:
         int64_t ignore_index
         flag has_ignore_index, binary
 
+    ctypedef struct fl_lookahead:
+        const char *start
+        ptrdiff_t bytes
+
     fl_matrix fl_as_matrix(fl_block, fl_dtype)
+    fl_block fl_part(fl_block, fl_dtype, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t)
+
+cdef extern from "ops/blocks.h" nogil:
+    fl_matrix fl_ones(ptrdiff_t, const void *)
 
 cdef extern from "runtime/dispatch.h" nogil:
     ctypedef struct fl_kernels:
+        void (*load)(const fl_matrix *, ptrdiff_t, ptrdiff_t, fl_block)
+        void (*dots)(fl_block, fl_block, fl_block, fl_lookahead)
         void (*elementary)(flag, const void *, void *, ptrdiff_t)
 
     const char *fl_usable_isa(int)
@@ -82,10 +100,51 @@ cdef extern from "ops/ops.h" nogil:
         void *row_losses
         double value
 
+    ctypedef struct fl_coordinates:
+        const int64_t *starts
+        const int64_t *columns
+
+    ctypedef struct fl_lasso:
+        ptrdiff_t count, rank, factor_stride
+        const double *blocks
+        const double *factors
+        const double *signs
+        const double *diagonal
+        const double *l1
+        const int64_t *row_starts
+        const int64_t *first
+        double *point
+        double *slope
+        double *projections
+
+    ctypedef struct fl_step:
+        void *parameters
+        void *velocity
+        void *squares
+        const void *penalty
+        double momentum, square_momentum
+
+    ctypedef struct fl_batches:
+        const fl_matrix *dense
+        const fl_sparse *sparse
+        const int64_t *rows
+        ptrdiff_t row_count, batch_rows, classes
+        fl_targets targets
+        flag fit_bias
+        const double *rates
+        int64_t steps_before
+        fl_step step
+
     fl_status fl_linear(fl_dtype, const fl_matrix *, const fl_matrix *, const void *, fl_block)
     fl_status fl_linear_backward(fl_dtype, const fl_matrix *, const fl_matrix *, const fl_matrix *, fl_gradients)
     fl_status fl_normalise(fl_normaliser, fl_dtype, const fl_matrix *, fl_block, fl_batch)
     fl_status fl_sigmoid(fl_dtype, const fl_matrix *, fl_block)
     fl_status fl_cross_entropy(fl_dtype, const fl_matrix *, fl_loss *, fl_block)
     fl_status fl_linear_cross_entropy(fl_dtype, const fl_matrix *, const fl_matrix *, const void *, fl_loss *, fl_gradients)
+    fl_status fl_sparse_product(fl_dtype, const fl_sparse *, fl_block, const void *, fl_block)
+    fl_status fl_power_sums(fl_dtype, const fl_matrix *, const void *, double *)
+    fl_status fl_gram(fl_dtype, const fl_matrix *, int, void *, fl_dtype)
+    fl_status fl_hessian(const fl_matrix *, fl_block, const double *, fl_coordinates, double *)
+    fl_status fl_solve_lasso(const fl_lasso *, double, ptrdiff_t, double *, flag *)
+    fl_status fl_descend(fl_dtype, const fl_batches *, double *)
     fl_status fl_probe(fl_dtype, const void *, ptrdiff_t)

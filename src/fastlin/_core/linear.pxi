@@ -99,3 +99,37 @@ def linear_backward(grad, x, weight, *, bint input_grad=True):
     cdef PyThreadState *state = start(layer.products)
     finish(state, fl_linear_backward(layer.real, &upstream, &layer.x, &layer.weight, pointers))
     return gradients
+
+
+def apply_model(x, coef, intercept, double input_scale, bint widen, bint probabilities):
+    """A fitted linear model's scores for rows `x`, or their softmax; None if they are too large or not finite.
+
+    Rows of float32 or of small integers give float32, which `widen` works out in float64 first.
+    """
+    cdef ndarray rows = table(x, "X"), weights = table(coef, "coef_"), scales = None
+    cdef bint narrow = precision(rows) != DOUBLE
+    cdef fl_dtype real = FL_F32 if narrow and not widen else FL_F64
+    cdef npy_intp outputs = weights.shape[0], lead = probabilities and outputs == 1
+    cdef ndarray bias = vector(intercept, type_number(real), outputs)
+    if rows.shape[1] != weights.shape[1]:
+        raise ValueError(f"X has shape {shape_of(rows)}, but coef_ has shape {shape_of(weights)}")
+    cdef fl_matrix matrix, weight
+    view_rows(rows, 1, &matrix)
+    view_rows(weights, 1, &weight)
+    cdef const fl_kernels *kernels = fl_kernels_for(real)
+    if input_scale != 1:
+        scales = empty(1, &outputs, real)
+        cnp.PyArray_FillWithScalar(scales, input_scale)
+        weight.row_scale = scales.data
+    cdef ndarray result = empty_table(matrix.rows, outputs + lead, real)
+    cdef fl_block out = fl_block(result.data, matrix.rows, outputs + lead, outputs + lead, 1)
+    cdef const void *bias_data = address(bias)
+    if lead:
+        memset(out.data, 0, cnp.PyArray_NBYTES(result))
+    cdef PyThreadState *state = start(matrix.rows * matrix.cols * outputs)
+    finish(state, fl_linear(real, &matrix, &weight, bias_data, fl_part(out, real, 0, out.rows, lead, outputs)))
+    if not isfinite(inner_product(real, result.data, result.data, cnp.PyArray_SIZE(result))):
+        return None
+    if probabilities:
+        normalise_axes(FL_SOFTMAX, result, result, 1, 2)
+    return contiguous(result, FL_F32) if narrow else result

@@ -4,9 +4,10 @@
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pystate cimport PyThreadState
+from libc.math cimport isfinite
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int64_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
 from numpy cimport ndarray, npy_intp
 
 from fastlin._core.csrc cimport *
@@ -23,3 +24,5 @@ include "linear.pxi"
 include "softmax.pxi"
 include "targets.pxi"
 include "losses.pxi"
+include "matrix.pxi"
+include "optimisers.pxi"

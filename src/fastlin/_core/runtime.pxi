@@ -105,7 +105,7 @@ def elementary(x, *, bint logarithm):
 
 def probe_arithmetic(dtype, npy_intp operations):
     """Do nothing but multiply and add, on all threads."""
-    finish(NULL, fl_probe(FL_F32 if np.dtype(dtype) == np.float32 else FL_F64, NULL, operations))
+    finish(NULL, fl_probe(real_named(dtype), NULL, operations))
 
 
 def probe_memory(ndarray memory):

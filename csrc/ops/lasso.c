@@ -1,0 +1,30 @@
+/* A quadratic plus an L1 penalty, by coordinate descent. */
+#include "ops/blocks.h"
+#include "ops/ops.h"
+
+/* In a fixed order, descent crawls along correlated columns. The shuffle is the same in every run. */
+static void shuffle(int64_t *order, ptrdiff_t count, uint64_t *state) {
+    for (ptrdiff_t i = count - 1; i > 0; i--) {
+        *state = *state * 6364136223846793005u + 1442695040888963407u;
+        const ptrdiff_t other = (ptrdiff_t)((*state >> 32) * (uint64_t)(i + 1) >> 32);
+        const int64_t kept = order[i];
+        order[i] = order[other];
+        order[other] = kept;
+    }
+}
+
+fl_status fl_solve_lasso(const fl_lasso *problem, double tolerance, ptrdiff_t max_sweeps, double *decrease, bool *settled) {
+    int64_t *order = fl_allocate(problem->count * (ptrdiff_t)sizeof(int64_t));
+    if (!order) return FL_NO_MEMORY;
+    for (ptrdiff_t j = 0; j < problem->count; j++) order[j] = j;
+    uint64_t state = 0;
+    *settled = false;
+    for (ptrdiff_t sweep = 0; sweep < max_sweeps && !*settled; sweep++) {
+        shuffle(order, problem->count, &state);
+        const double gain = fl_kernels_for(FL_F64)->sweep_coordinates(problem, order, problem->count);
+        *decrease += gain;
+        *settled = !(gain > tolerance * *decrease);
+    }
+    fl_free(order);
+    return FL_OK;
+}

@@ -1,0 +1,154 @@
+"""Checks of parameters and data. Plain arrays take a short path; scikit-learn converts the rest."""
+
+import functools
+import math
+import numbers
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn, TypeVar, cast
+
+import numpy as np
+from numpy import ndarray
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from fastlin._solvers.frame import Moments
+from fastlin._solvers.rows import CHUNK_ENTRIES, compressed
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
+
+
+def all_or_nothing(fit: _Method) -> _Method:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+        before = self.__dict__.copy()
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_Method, guarded)
+
+
+def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    """A finite number from `least` to `most`."""
+    is_number = type(value) is float or isinstance(value, numbers.Real)
+    if not (is_number and least <= value <= most and math.isfinite(value)):
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a number {bounds}, not {value!r}")
+    return float(value)
+
+
+def positive(name: str, value: Any, *, infinite: bool = False) -> float:
+    is_number = type(value) is float or isinstance(value, numbers.Real)
+    if not (is_number and value > 0 and (infinite or value < math.inf)):
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int = 0) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def choice(name: str, value: Any, choices: Collection[Any]) -> Any:
+    if isinstance(value, ndarray) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    return bool(choice(name, value, (True, False)))
+
+
+def features(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, min_rows: int = 1) -> Any:
+    """X as an array that the kernels can read, or as CSR or CSC. Its values are not looked at."""
+    known = estimator.__dict__
+    if type(X) is ndarray and X.ndim == 2 and X.dtype in _READABLE and "feature_names_in_" not in known:
+        if reset and X.size and len(X) >= min_rows:
+            estimator.n_features_in_ = X.shape[1]
+        if len(X) >= min_rows and X.shape[1] == known.get("n_features_in_"):
+            return X
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries; fill them first")
+    if hasattr(X, "__dask_graph__"):
+        raise TypeError(f"{type(estimator).__name__} cannot take a Dask collection; compute it first")
+    x = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse=("csr", "csc") if sparse else False,
+        ensure_all_finite=False,
+        ensure_min_samples=min_rows,
+    )
+    if x.dtype not in _READABLE:
+        x = x.astype(np.float64)
+    if not isinstance(x, ndarray):
+        compressed(x, np.float32 if x.dtype == np.float32 else np.float64)  # checks the indices
+    return x
+
+
+def column_name(estimator: Any, column: int) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    return f"column {column}" if names is None else f"column {names[column]!r}"
+
+
+def refuse_non_finite(estimator: Any, x: Any, rows: ndarray | None = None) -> None:
+    """Raises an error that names the first NaN or infinity in x, or in its `rows`, if there is one."""
+
+    def refuse(value: float, row: int, column: int) -> NoReturn:
+        what = "NaN" if np.isnan(value) else "infinity"
+        raise ValueError(f"X contains {what} in {column_name(estimator, column)}, row {row}")
+
+    rows = np.arange(x.shape[0]) if rows is None else rows
+    if not isinstance(x, ndarray):
+        entries = x.tocsr()[rows].tocoo()
+        for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
+            refuse(entries.data[at], rows[entries.row[at]], entries.col[at])
+        return
+    step = max(1, CHUNK_ENTRIES // x.shape[1])
+    for first in range(0, len(rows), step):
+        part = x[rows[first : first + step]]
+        for row, column in np.argwhere(~np.isfinite(part))[:1]:
+            refuse(part[row, column], rows[first + row], column)
+
+
+def finite_moments(estimator: Any, moments: Moments, x: Any, rows: ndarray | None = None) -> Moments:
+    """The moments show whether X is finite, so that no pass is spent on asking."""
+    if not math.isfinite(moments.variance.max()):
+        refuse_non_finite(estimator, x, rows)
+        column = column_name(estimator, int(np.isfinite(moments.variance).argmin()))
+        raise ValueError(f"X is too large in {column}: its squares overflow")
+    return moments
+
+
+def target(estimator: Any, y: Any, rows: int, *, several: bool = False) -> ndarray:
+    """One value per row, or (if `several`) perhaps a row of them."""
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None")
+    if several:
+        y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+    elif type(y) is not ndarray or y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if len(y) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)} rows")
+    return y
+
+
+def sample_weights(weights: Any, rows: int) -> ndarray | None:
+    if weights is None:
+        return None
+    weights = np.asarray(weights, float)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
+    if not (weights.min() >= 0 and 0 < weights.sum() < math.inf):
+        for row in np.flatnonzero(~((weights >= 0) & (weights < math.inf)))[:1]:
+            raise ValueError(f"sample_weight[{row}] is {weights[row]}, but must be finite and not negative")
+        raise ValueError("sample_weight must not be all zero, and its sum must be finite")
+    return weights

@@ -1,0 +1,1 @@
+"""Optimisers and factorisations over a source of data. They know nothing of estimators."""

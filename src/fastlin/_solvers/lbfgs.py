@@ -1,0 +1,130 @@
+"""Preconditioned L-BFGS for smooth convex functions."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from fastlin._core.native import dot, linear
+
+_MOST_PAIRS = 20
+_FEWEST_PAIRS = 4
+_HISTORY_BYTES = 128 << 20
+_MOST_TRIALS = 30
+
+
+class Point(NamedTuple):
+    position: ndarray
+    value: float
+    gradient: ndarray
+    extra: Any = None  # whatever else the function found out, for the preconditioner
+
+
+Function = Callable[[ndarray], Point]
+
+
+def line_search(
+    function: Function, start: Point, direction: ndarray, slope: float, noise: float, steep: float
+) -> Point | None:
+    """A lower point along `direction`, further out while more than `steep` of the slope remains.
+
+    `noise` is the relative error of a value. Returns None if no step helps.
+    """
+    step, best, may_grow = 1.0, start, True
+    for _ in range(_MOST_TRIALS):
+        trial = function(start.position + (direction if step == 1 else step * direction))
+        end_slope, rise = dot(trial.gradient, direction), trial.value - best.value
+        # Where rounding hides the change of value, the slopes still tell.
+        hidden = abs(rise) <= noise * abs(start.value) and end_slope <= -0.9 * slope
+        if rise <= 1e-4 * step * slope or hidden:
+            best = trial
+            if not may_grow or end_slope >= steep * slope:
+                return best
+            step *= min(8.0, max(2.0, slope / min(slope - end_slope, slope / 8)))
+        elif best is not start:
+            return best
+        else:
+            may_grow = False
+            excess = rise - step * slope
+            step *= min(0.5, max(0.02, -step * slope / (2 * excess))) if 0 < excess < math.inf else 0.02
+    return None if best is start else best
+
+
+class _History:
+    """Recent steps s and changes of gradient y, in a ring, with the inverse of the triangle s.y."""
+
+    def __init__(self, size: int) -> None:
+        self.slots = min(_MOST_PAIRS, max(_FEWEST_PAIRS, _HISTORY_BYTES // (24 * size)))
+        self.steps, self.changes, self.preconditioned = np.empty((3, self.slots, size))
+        self.inverse = np.zeros((self.slots, self.slots))
+        self.curvatures = np.zeros(self.slots)
+        self.added, self.scale = 0, 1.0
+
+    def add(self, before: Point, after: Point, before_step: ndarray, after_step: ndarray) -> None:
+        slot, used = self.added % self.slots, min(self.added + 1, self.slots)
+        step = np.subtract(after.position.ravel(), before.position.ravel(), out=self.steps[slot])
+        change = np.subtract(after.gradient.ravel(), before.gradient.ravel(), out=self.changes[slot])
+        np.subtract(after_step.ravel(), before_step.ravel(), out=self.preconditioned[slot])
+        curvature, size = dot(step, change), dot(change, self.preconditioned[slot])
+        inverse = self.inverse[:used, :used]
+        inverse[slot] = inverse[:, slot] = 0
+        if curvature > 0 and size > 0:
+            inverse[:, slot] = linear(linear(change, self.steps[:used]), inverse) / -curvature
+            inverse[slot, slot] = 1 / curvature
+            self.curvatures[slot], self.scale = curvature, curvature / size
+        self.added += 1
+
+    def direction(self, gradient: ndarray, preconditioned: ndarray) -> ndarray:
+        """The two-loop recursion, as products with all the pairs at once."""
+        used = min(self.added, self.slots)
+        steps, inverse = self.steps[:used], self.inverse[:used, :used]
+        first = linear(linear(gradient.ravel(), steps), inverse)
+        direction = linear(first, self.preconditioned[:used].T)
+        direction -= preconditioned.ravel()
+        direction *= self.scale
+        second = linear(direction, self.changes[:used]) + self.curvatures[:used] * first
+        direction -= linear(linear(second, inverse.T), steps.T)
+        return direction.reshape(gradient.shape)
+
+
+class Search:
+    """One run of L-BFGS. `precondition` applies a fixed estimate of the inverse Hessian to a gradient.
+
+    If that is exact, the first step is Newton's. `noise` is the relative error of a value.
+    """
+
+    def __init__(
+        self, function: Function, precondition: Callable[[Point], ndarray], point: Point, noise: float
+    ) -> None:
+        self.point, self.steps = point, 0
+        self._function, self._precondition, self._noise = function, precondition, noise
+        self._history: _History | None = None
+        self._planned_at: tuple[Point, ndarray] | None = None
+
+    @property
+    def scale(self) -> float:
+        """The last step's inverse curvature, over the preconditioner's."""
+        return self._history.scale if self._history else 1.0
+
+    def plan(self) -> float:
+        """Sets `direction`, and returns the decrease that the quadratic model expects of it."""
+        preconditioned = self._precondition(self.point)
+        if self._planned_at is None:
+            self.direction = -preconditioned
+        else:
+            self._history = self._history or _History(preconditioned.size)
+            self._history.add(self._planned_at[0], self.point, self._planned_at[1], preconditioned)
+            self.direction = self._history.direction(self.point.gradient, preconditioned)
+        self._planned_at = self.point, preconditioned
+        self._slope = dot(self.point.gradient, self.direction)
+        return abs(self._slope) / 2
+
+    def step(self, steep: float = 0.9) -> bool:
+        """Moves along the planned direction, if that helps."""
+        if not self._slope < 0:
+            return False
+        lower = line_search(self._function, self.point, self.direction, self._slope, self._noise, steep)
+        self.point, self.steps = lower or self.point, self.steps + (lower is not None)
+        return lower is not None

@@ -1,0 +1,206 @@
+"""What the logistic solvers ask of their data.
+
+Every answer is a model-sized sum over rows, so sources of separate rows merge by adding. A model of
+one row is binary. A row's curvature for class k is its weight times p[k] (1 - p[k]).
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy import ndarray
+
+from fastlin._core import native
+from fastlin._solvers.frame import Frame, Moments
+from fastlin._solvers.rows import CHUNK_ENTRIES, Rows
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Source(Protocol):
+    shape: tuple[int, int]
+    dtype: np.dtype
+    entries: int
+    class_totals: ndarray  # the weight of each class's rows
+
+    def moments(self) -> Moments: ...
+
+    def loss_and_gradient(self, frame: Frame, model: ndarray) -> tuple[float, ndarray]: ...
+
+    def largest_score(self, frame: Frame, model: ndarray) -> float: ...
+
+    def curvature(self, frame: Frame, model: ndarray) -> tuple[ndarray, ndarray]:
+        """The Hessian's diagonal, and each class's summed curvature."""
+
+    def gram(self, frame: Frame, share: float) -> ndarray:
+        """The weighted Gram matrix, estimated from about `share` of the rows."""
+
+    def class_grams(
+        self, frame: Frame, model: ndarray, chosen: ndarray, totals: ndarray, sample: float
+    ) -> list[ndarray]:
+        """The Hessian's block of each class's `chosen` parameters, over that class's total curvature.
+
+        Each is estimated from about `sample` rows, drawn in proportion to their curvature.
+        """
+
+    def hessian(
+        self, frame: Frame, model: ndarray, chosen: ndarray, rates: ndarray | None
+    ) -> ndarray:
+        """The Hessian by the `chosen` parameters. A row is drawn with chance ``curvatures @ rates``."""
+
+
+class LabelledRows:
+    """Rows in memory. `first_row` is their place among all the rows, by which samples are drawn."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        labels: ndarray,
+        classes: int,
+        weights: ndarray | None = None,
+        smoothing: float = 0.0,
+        first_row: int = 0,
+    ) -> None:
+        self.rows, self.labels, self.weights, self.smoothing = rows, labels, weights, smoothing
+        self.shape, self.dtype, self.entries = rows.shape, rows.dtype, rows.entries
+        self.class_totals = np.bincount(labels, weights, classes)
+        self._first_row = first_row
+        self._last_curvatures: tuple[ndarray, ndarray] | None = None
+
+    def take(self, index: ndarray) -> Self:
+        weights = None if self.weights is None else self.weights[index]
+        classes = len(self.class_totals)
+        return type(self)(self.rows.take(index), self.labels[index], classes, weights, self.smoothing)
+
+    def moments(self) -> Moments:
+        return self.rows.moments(self.weights)
+
+    def loss_and_gradient(self, frame: Frame, model: ndarray) -> tuple[float, ndarray]:
+        return self.rows.loss_and_gradient(frame, model, self.labels, self.weights, self.smoothing)
+
+    def _chunks(self, model: ndarray) -> Iterator[tuple[slice, Rows]]:
+        """Runs of rows whose scores are few enough to store."""
+        count, step = self.shape[0], max(1, CHUNK_ENTRIES // len(model))
+        if count <= step:
+            yield slice(0, count), self.rows
+            return
+        for first in range(0, count, step):
+            last = min(first + step, count)
+            yield slice(first, last), self.rows.take(np.arange(first, last))
+
+    def largest_score(self, frame: Frame, model: ndarray) -> float:
+        chunks = self._chunks(model)
+        return max(float(np.abs(rows.scores(frame, model)).max(initial=0)) for _, rows in chunks)
+
+    def _curvatures(self, frame: Frame, model: ndarray) -> Iterator[tuple[slice, Rows, ndarray]]:
+        for part, rows in self._chunks(model):
+            last = self._last_curvatures
+            if last and last[0] is model:
+                yield part, rows, last[1]
+                continue
+            scores = rows.scores(frame, model)
+            if len(model) == 1:
+                curvatures = native.sigmoid(scores) * native.sigmoid(-scores)
+            else:
+                curvatures = -np.expm1(native.log_softmax(scores)) * native.softmax(scores)
+            if self.weights is not None:
+                curvatures *= self.weights[part, None]
+            self._last_curvatures = (model, curvatures) if rows is self.rows else None
+            yield part, rows, curvatures
+
+    def curvature(self, frame: Frame, model: ndarray) -> tuple[ndarray, ndarray]:
+        return merge(
+            (rows.weighted_squares(frame, curvatures), np.einsum("ij->j", curvatures, dtype=float))
+            for _, rows, curvatures in self._curvatures(frame, model)
+        )
+
+    @functools.cached_property
+    def _draws(self) -> ndarray:
+        """A number from 0 to 1 per row, spread evenly over any run of rows."""
+        draws = np.arange(self._first_row + 1, self._first_row + 1 + self.shape[0]) * _GOLDEN_RATIO
+        return draws - np.floor(draws)
+
+    def _sample(self, part: slice, chances: ndarray) -> tuple[ndarray, ndarray]:
+        """The rows drawn, and their chances."""
+        drawn = np.flatnonzero(self._draws[part] < chances)
+        return drawn + part.start, np.minimum(chances[drawn], 1)
+
+    def gram(self, frame: Frame, share: float) -> ndarray:
+        weights = np.ones(self.shape[0]) if self.weights is None else self.weights
+        if share >= 1:
+            return self.rows.gram(frame, self.weights)
+        drawn, chances = self._sample(slice(0, None), share * weights)
+        return self.rows.take(drawn).gram(frame, weights[drawn] / chances)
+
+    def class_grams(
+        self, frame: Frame, model: ndarray, chosen: ndarray, totals: ndarray, sample: float
+    ) -> list[ndarray]:
+        samples: list[list[tuple[ndarray, ndarray]]] = [[] for _ in model]
+        for part, _, curvatures in self._curvatures(frame, model):
+            shares = np.empty(curvatures.shape[::-1])
+            native.copy(curvatures.T, shares)
+            shares *= sample / totals[:, None]
+            for class_samples, row_shares in zip(samples, shares, strict=True):
+                drawn, chances = self._sample(part, row_shares)
+                class_samples.append((drawn, row_shares[drawn - part.start] / (chances * sample)))
+        grams = []
+        for marks, class_samples in zip(chosen, samples, strict=True):
+            drawn, weights = map(np.concatenate, zip(*class_samples, strict=True))
+            grams.append(self.rows.take(drawn).gram(frame.select(marks), weights))
+        return grams
+
+    def hessian(
+        self, frame: Frame, model: ndarray, chosen: ndarray, rates: ndarray | None
+    ) -> ndarray:
+        rows, weights = self.rows, self.weights
+        if rates is not None:
+            samples = [
+                self._sample(part, native.linear(curvatures, rates[None])[:, 0])
+                for part, _, curvatures in self._curvatures(frame, model)
+            ]
+            drawn, chances = map(np.concatenate, zip(*samples, strict=True))
+            rows, weights = rows.take(drawn), (1 if weights is None else weights[drawn]) / chances
+        if frame.dtype is not np.float64:
+            frame = frame._replace(dtype=np.float64)
+        return merge(
+            matrix.hessian(model, None if weights is None else weights[part], chosen)
+            for part, matrix in rows.dense_parts(frame)
+        )
+
+
+def merge(sums: Iterable[Any]) -> Any:
+    """Adds answers up, part by part if they are lists or plain tuples."""
+
+    def add(first: Any, second: Any) -> Any:
+        if type(first) in (list, tuple):
+            return type(first)(map(operator.add, first, second))
+        return first + second
+
+    return functools.reduce(add, sums)
+
+
+class MergedSource:
+    """Separate sources as one. `each` applies a function to every one of them, wherever they are."""
+
+    def __init__(self, each: Callable[[Callable[[Any], Any]], Sequence[Any]]) -> None:
+        self._each = each
+        shapes, dtypes, entries, totals = zip(
+            *each(operator.attrgetter("shape", "dtype", "entries", "class_totals")), strict=True
+        )
+        self.shape = sum(rows for rows, _ in shapes), shapes[0][1]
+        self.dtype, self.entries, self.class_totals = np.result_type(*dtypes), sum(entries), merge(totals)
+
+    def _sum(self, method: str, *arguments: Any) -> Any:
+        return merge(self._each(operator.methodcaller(method, *arguments)))
+
+    def largest_score(self, frame: Frame, model: ndarray) -> float:
+        return max(self._each(operator.methodcaller("largest_score", frame, model)))
+
+    moments = functools.partialmethod(_sum, "moments")
+    loss_and_gradient = functools.partialmethod(_sum, "loss_and_gradient")
+    curvature = functools.partialmethod(_sum, "curvature")
+    gram = functools.partialmethod(_sum, "gram")
+    class_grams = functools.partialmethod(_sum, "class_grams")
+    hessian = functools.partialmethod(_sum, "hessian")
