@@ -13,7 +13,8 @@
 #define FL_MAX_BLOCK_ROWS 256
 #define FL_DOT_GROUP 4
 
-typedef enum { FL_SOFTMAX, FL_LOG_SOFTMAX, FL_LOGSUMEXP } fl_normaliser;
+/* FL_CURVATURE is p (1 - p), for finite scores. */
+typedef enum { FL_SOFTMAX, FL_LOG_SOFTMAX, FL_LOGSUMEXP, FL_CURVATURE } fl_normaliser;
 
 /* Where the loss kernel writes. */
 typedef struct {

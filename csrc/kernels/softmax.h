@@ -30,9 +30,22 @@ FL_INLINE void softmax_line(line scores, line out) {
     FOR_VECTORS(out, PUT(out, scaled(s, GET(out, 0))));
 }
 
+FL_INLINE void curvature_line(line scores, line out) {
+    const vec one = v_set(1), rest = sum_without_peak(scores, peak_of(scores), true, out), total = v_add(rest, one);
+    const scaler s = scale_by(one, v_mul(total, total));
+    FOR_VECTORS(out, {
+        const vec e = GET(out, 0);
+        PUT(out, scaled(s, v_select(v_equal(e, one), rest, v_mul(e, v_sub(total, e)))));
+    });
+}
+
 FL_INLINE void normalise_lines(fl_normaliser kind, fl_block scores, fl_block out, const bool across) {
     if (kind == FL_SOFTMAX) {
         FOR_LINES(row, scores, across) softmax_line(line_at(scores, row, across), line_at(out, row, across));
+        return;
+    }
+    if (kind == FL_CURVATURE) {
+        FOR_LINES(row, scores, across) curvature_line(line_at(scores, row, across), line_at(out, row, across));
         return;
     }
     FOR_LINES(row, scores, across) {

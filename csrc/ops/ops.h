@@ -21,7 +21,8 @@ typedef struct {
     ptrdiff_t count, x_stride, out_stride;
 } fl_batch;
 
-/* In these two, `out` may be x itself. Rows are not empty, and the sigmoid takes just one. */
+/* In these two, `out` may be x itself. Rows are not empty, and the sigmoid takes just one.
+ * The curvature of one column is that of a binary classifier. */
 fl_status fl_normalise(fl_normaliser kind, fl_dtype real, const fl_matrix *x, fl_block out, fl_batch batch);
 fl_status fl_sigmoid(fl_dtype real, const fl_matrix *x, fl_block out);
 

@@ -19,7 +19,7 @@ static double normalise_step(const void *context, fl_block scores, fl_block out,
 
 fl_status fl_normalise(fl_normaliser kind, fl_dtype real, const fl_matrix *x, fl_block out, fl_batch batch) {
     const normaliser n = {fl_kernels_for(real), kind};
-    const fl_rowwise map = {n.kernels, x, out, batch, false, false, normalise_step, &n};
+    const fl_rowwise map = {n.kernels, x, out, batch, kind == FL_CURVATURE && x->cols == 1, false, normalise_step, &n};
     double unused;
     return fl_map_rows(&map, &unused);
 }

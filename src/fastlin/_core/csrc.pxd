@@ -84,7 +84,7 @@ cdef extern from "runtime/blas.h" nogil:
 
 cdef extern from "ops/ops.h" nogil:
     ctypedef enum fl_normaliser:
-        FL_SOFTMAX, FL_LOG_SOFTMAX, FL_LOGSUMEXP
+        FL_SOFTMAX, FL_LOG_SOFTMAX, FL_LOGSUMEXP, FL_CURVATURE
 
     ctypedef struct fl_gradients:
         void *x

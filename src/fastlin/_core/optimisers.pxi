@@ -18,6 +18,35 @@ def dot(first, second):
     return inner_product(FL_F64, a.data, b.data, size)
 
 
+def curvature(scores):
+    """Turns scores into p (1 - p), in place. One column is binary."""
+    return normalise(FL_CURVATURE, scores, 1, scores, True)
+
+
+def draw(values, double rate, int64_t first_row):
+    """Draws each row with chance ``rate * values[row]``. Returns the rows drawn, and their chances.
+
+    A row's luck depends on its number alone, and is spread evenly over any run of rows.
+    """
+    cdef ndarray array = numbers(values, "values")
+    cdef fl_matrix column
+    view_rows(array, 1, &column)
+    if array.ndim != 1 or (column.dtype != FL_F32 and column.dtype != FL_F64):
+        raise ValueError("values must be a vector of float32 or float64")
+    cdef ndarray rows = np.empty(column.rows + 1, np.int64), chances = np.empty(column.rows + 1)
+    cdef npy_intp i, count = 0
+    cdef uint64_t golden_ratio = 0x9E3779B97F4A7C15ULL
+    cdef double chance
+    for i in range(column.rows):
+        if column.dtype == FL_F32:
+            chance = rate * (<float *>column.data)[i * column.row_stride]
+        else:
+            chance = rate * (<double *>column.data)[i * column.row_stride]
+        (<int64_t *>rows.data)[count], (<double *>chances.data)[count] = i, min(chance, 1)
+        count += <int64_t>(<uint64_t>(first_row + i + 1) * golden_ratio >> 11) < chance * 2.0**53
+    return rows[:count].copy(), chances[:count].copy()
+
+
 cdef void *writable(ndarray array, int number, npy_intp size) except NULL:
     if cnp.PyArray_TYPE(array) != number or not cnp.PyArray_ISCARRAY(array) or cnp.PyArray_SIZE(array) != size:
         raise ValueError(f"expected a contiguous, writable array of {size} entries")

@@ -21,7 +21,8 @@ class Cholesky:
         entries[:: size + 1] = diagonal
         self._factor, failed = factorise(matrix.T, True, False, True)
         pivots = entries[:: size + 1]
-        self.sound = not failed and (pivots * pivots / diagonal).min() > _SOUND_PIVOTS[matrix.dtype.char]
+        self.least_pivot = 0.0 if failed else float((pivots * pivots / diagonal).min())
+        self.sound = self.least_pivot > _SOUND_PIVOTS[matrix.dtype.char]
         growth = 2 * float(np.finfo(matrix.dtype).eps)
         while not self.sound and growth < size:
             # LAPACK has left the other triangle alone.

@@ -22,6 +22,12 @@ class Point(NamedTuple):
     extra: Any = None  # whatever else the function found out, for the preconditioner
 
 
+class _Probe(NamedTuple):
+    step: float
+    value: float
+    slope: float
+
+
 Function = Callable[[ndarray], Point]
 
 
@@ -32,24 +38,35 @@ def line_search(
 
     `noise` is the relative error of a value. Returns None if no step helps.
     """
-    step, best, may_grow = 1.0, start, True
+    step, best = 1.0, start
+    low, high = _Probe(0.0, start.value, slope), None
     for _ in range(_MOST_TRIALS):
         trial = function(start.position + (direction if step == 1 else step * direction))
-        end_slope, rise = dot(trial.gradient, direction), trial.value - best.value
-        # Where rounding hides the change of value, the slopes still tell.
-        hidden = abs(rise) <= noise * abs(start.value) and end_slope <= -0.9 * slope
-        if rise <= 1e-4 * step * slope or hidden:
-            best = trial
-            if not may_grow or end_slope >= steep * slope:
-                return best
-            step *= min(8.0, max(2.0, slope / min(slope - end_slope, slope / 8)))
-        elif best is not start:
+        probe = _Probe(step, trial.value, dot(trial.gradient, direction))
+        rise = trial.value - best.value
+        if abs(rise) <= noise * abs(start.value) and probe.slope <= -0.9 * slope:
+            return trial  # rounding hides the change of value, but the slopes still tell
+        if rise <= 1e-4 * (step - low.step) * slope:
+            if probe.slope >= steep * slope:
+                return trial
+            best, low = trial, probe
+        elif low.slope > 0.9 * slope:
             return best
         else:
-            may_grow = False
-            excess = rise - step * slope
-            step *= min(0.5, max(0.02, -step * slope / (2 * excess))) if 0 < excess < math.inf else 0.02
+            high = probe
+        step = _between(low, high) if high else step * (2 if probe.slope > 0.7 * slope else 4)
     return None if best is start else best
+
+
+def _between(low: _Probe, high: _Probe) -> float:
+    """The next step to try: a parabola's minimum or, where the function is like a hinge, its corner."""
+    width = high.step - low.step
+    excess = high.value - low.value - width * low.slope
+    if not 0 < excess < math.inf or not low.slope < high.slope < math.inf:
+        return low.step + width / 50
+    corner = 1 - excess / (width * (high.slope - low.slope))
+    share = -width * low.slope / (2 * excess) if abs(corner - 0.5) < 0.1 else 0.9 * corner
+    return low.step + width * min(0.8, max(0.1 if low.step else 1e-4, share))
 
 
 class _History:
@@ -119,7 +136,8 @@ class Search:
             self.direction = self._history.direction(self.point.gradient, preconditioned)
         self._planned_at = self.point, preconditioned
         self._slope = dot(self.point.gradient, self.direction)
-        return abs(self._slope) / 2
+        # A preconditioner that overshoots in one direction shrinks the model's steps in all of them.
+        return max(abs(self._slope) / 2, dot(self.point.gradient, preconditioned) / 20)
 
     def step(self, steep: float = 0.9) -> bool:
         """Moves along the planned direction, if that helps."""

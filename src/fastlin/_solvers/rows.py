@@ -228,7 +228,7 @@ class SparseRows(Rows):
         sums = np.empty((weights.shape[1], frame.width))
         native.copy(self.form(form, frame).times(weights).T, sums[:, : len(frame.scale)])
         if frame.intercept:
-            sums[:, -1] = weights.sum(0, dtype=float)
+            sums[:, -1] = column_sums(weights)
         return sums
 
     def weighted_sums(self, frame: Frame, weights: ndarray) -> ndarray:
@@ -254,7 +254,7 @@ class SparseRows(Rows):
     def dense_parts(
         self, frame: Frame, row_scale: ndarray | None = None
     ) -> Iterator[tuple[slice, Matrix]]:
-        x, step = self._selected(frame)._by_rows, max(1, CHUNK_ENTRIES // frame.width)
+        x, step = self._selected(frame)._by_rows, 1 + CHUNK_ENTRIES // (frame.width + 1)
         for first in range(0, max(1, self.shape[0]), step):
             part = slice(first, first + step)
             rows, factors = DenseRows(x[part].toarray()), None if row_scale is None else row_scale[part]
@@ -263,12 +263,17 @@ class SparseRows(Rows):
     def row_gram(self, frame: Frame) -> ndarray:
         from scipy.sparse import diags_array
 
-        scaled = self._selected(frame)._by_rows @ diags_array(frame.scale)
-        centre = frame.shift * frame.scale
+        # Only columns that are nearly full can be so far from 0 that centring late would lose digits.
+        rows = self._selected(frame)
+        full = 2 * np.diff(rows._by_columns.indptr) > self.shape[0]
+        dense = DenseRows(rows._by_columns[:, full].toarray())
+        scale = frame.scale * ~full
+        scaled, centre = rows._by_rows @ diags_array(scale), frame.shift * scale
         along = scaled @ centre - native.dot(centre, centre) / 2
         gram = (scaled @ scaled.T).toarray()
         gram -= along
         gram -= along[:, None]
+        gram += dense.row_gram(Frame(frame.shift[full], frame.scale[full], False))
         return gram
 
     def batchable(self, frame: Frame, order: ndarray) -> tuple[SparseMatrix, ndarray]:
@@ -282,9 +287,13 @@ class SparseRows(Rows):
         rows = self.form("rows", frame)
         along = rows.times(frame.shift[:, None]) - native.dot(frame.shift, frame.shift) / 2
         product = rows.times(self.form("columns", frame).times(weights)).astype(float)
-        product -= along * np.einsum("ij->j", weights) + native.linear(along[:, 0], weights.T)
+        product -= along * column_sums(weights) + native.linear(along[:, 0], weights.T)
         product *= frame.scale.max() ** 2
         return product
+
+
+def column_sums(values: ndarray) -> ndarray:
+    return Matrix(values, values.dtype).weighted_sums(np.ones((len(values), 1), np.uint8), False)[0]
 
 
 def with_both_classes(scores: ndarray) -> ndarray:

@@ -13,6 +13,7 @@ MOST_COUPLED_PARAMETERS = 1200
 # Work is counted in float32 operations at the speed of the tiles.
 CALL_WORK = 2e7  # the Python around one step
 FACTOR_WORK = 1.5  # times the size cubed, for a Cholesky factor on one thread
+CURVATURE_PASSES = 2.5  # to find each row's curvature, and the Hessian's diagonal
 _READ_WORK = 40  # per entry
 _SOFTMAX_WORK = 150  # per score
 
@@ -44,16 +45,16 @@ def passes(objective: Objective, detail: Detail, sizes: ndarray, boost: float = 
     rows, classes, total = objective.source.shape[0], len(sizes), int(sizes.sum())
     one_pass, words = pass_work(objective, classes), 1 if objective.is_single else 2
     if detail is Detail.DIAGONAL:
-        return 2.0
+        return CURVATURE_PASSES
     if detail is Detail.FULL:
         if total > MOST_COUPLED_PARAMETERS:
             return math.inf
         sample = sample_size(detail, total, boost)
         work = min(rows, sample) * total * (3 * total + 400) + 2 * FACTOR_WORK * total**3
-        return (work + CALL_WORK / 2) / one_pass + 2 * (sample < rows)
+        return (work + CALL_WORK / 2) / one_pass + (CURVATURE_PASSES + 1) * (sample < rows)
     blocks = (sizes[:1] if detail is Detail.SHARED else sizes).astype(float)
     if 4 * words * np.square(blocks).sum() > MOST_BYTES:
         return math.inf
     sample = min(rows, sample_size(detail, int(blocks.max()), boost))
     work = (blocks * (sample * (1.3 * blocks + 200) + FACTOR_WORK * blocks**2)).sum()
-    return 2 + (words * work + len(blocks) * CALL_WORK) / one_pass
+    return CURVATURE_PASSES + (words * work + len(blocks) * CALL_WORK) / one_pass

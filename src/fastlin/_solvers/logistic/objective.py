@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from fastlin._core.native import dot
+from fastlin._core.native import curvature, dot
 from fastlin._solvers.frame import Frame
 from fastlin._solvers.lbfgs import Point
 from fastlin._solvers.logistic.source import Source
@@ -65,6 +65,12 @@ class Objective:
 
     def curvature(self, model: ndarray) -> tuple[ndarray, ndarray]:
         """The diagonal of the loss's Hessian, and each class's mean curvature."""
+        features = len(self.frame.scale)
+        if not model[:, :features].any():
+            # Every row has the same scores, and standardised columns have mean square 1.
+            scores = model[:, -1:].T.copy()
+            means = np.maximum(curvature(scores)[0], 1e-200)
+            return np.outer(means, np.append(self.frame.scale > 0, True)[: self.frame.width]), means
         diagonal, totals = self.source.curvature(self.frame, model)
         diagonal /= self.weight
         return diagonal, np.maximum(totals / self.weight, 1e-200)

@@ -18,12 +18,14 @@ from fastlin._solvers.logistic.objective import Objective
 _TINY = 1e-200
 # The shared matrix is rescaled only where a class's curvature is further than this from its own.
 _TOLERATED_RATIO = 2.0
+_RELATED_PIVOT = 2e-4
 
 
 class Preconditioner(ABC):
     diagonal: ndarray | None = None  # of the Hessian where it was made; None if that is not known
     sound = True  # whether its dtype had enough digits
     exact = False
+    rough = False  # whether it ignores how the curvature differs between columns
 
     @abstractmethod
     def _solve(self, gradient: ndarray) -> ndarray: ...
@@ -53,7 +55,10 @@ class Shared(Preconditioner):
         mean = float(curvature[1].mean())
         self._factor = _factorise(Block(gram.matrix.copy(), gram.diagonal, mean), objective.l2)
         self.sound = self._factor.sound
-        ratios = self.diagonal / (mean * gram.diagonal + objective.l2)
+        # Scaling related columns unequally would leak steps into the directions where they cancel.
+        self.rough = self._factor.least_pivot < _RELATED_PIVOT
+        diagonal = curvature[1][:, None] * gram.diagonal + objective.l2 if self.rough else self.diagonal
+        ratios = diagonal / (mean * gram.diagonal + objective.l2)
         self._scales = 1 / np.sqrt(mean * ratios / ratios.clip(1 / _TOLERATED_RATIO, _TOLERATED_RATIO))
 
     def _solve(self, gradient: ndarray) -> ndarray:

@@ -10,14 +10,14 @@ import numpy as np
 from numpy import ndarray
 from scipy.linalg import lapack
 
-from fastlin._core.native import dot
+from fastlin._core.native import dot, linear
 from fastlin._solvers.frame import Frame
 from fastlin._solvers.lbfgs import Point, Search
 from fastlin._solvers.logistic import costs
 from fastlin._solvers.logistic.objective import Objective, Progress
 from fastlin._solvers.logistic.smooth import Outcome
 from fastlin._solvers.logistic.source import LabelledRows
-from fastlin._solvers.rows import DenseRows, cross_entropy_in_place
+from fastlin._solvers.rows import DenseRows, column_sums, cross_entropy_in_place
 
 _CURVATURE = 0.1  # a typical p (1 - p)
 _WORST_CONDITION = 2e3
@@ -34,6 +34,7 @@ class RowSpace:
         scale = objective.frame.scale
         self.variances = np.divide(1, scale * scale, out=np.zeros_like(scale), where=scale > 0)
         self.classes = len(source.class_totals) if len(source.class_totals) > 2 else 1
+        self._reached: tuple[ndarray, ndarray] | None = None  # by `search`: coefficients, intercepts
 
     @property
     def reduction_passes(self) -> float:
@@ -66,7 +67,7 @@ class RowSpace:
             loss = cross_entropy_in_place(residuals, source.labels, source.weights, source.smoothing)
             residuals /= objective.weight
             gradient, step = np.zeros((2, *position.shape))
-            gradient[-1] = np.einsum("ij->j", residuals) * frame.intercept
+            gradient[-1] = column_sums(residuals) * frame.intercept
             residuals += l2 * coefficients
             gradient[:count] = source.rows.times_row_gram(frame, residuals)
             np.multiply(residuals, 1 / typical, out=step[:count])
@@ -91,13 +92,14 @@ class RowSpace:
             if converged or spent or progress.exhausted or not search.step():
                 break
             progress.record(search.point.value)
+        self._reached = point.position[:count] / total, point.position[-1]
         model = source.rows.weighted_sums(frame, point.position[:count])
         if frame.intercept:
             model[:, -1] = point.position[-1]
         return Outcome(frame.to_stored(model), converged)
 
-    def reduce(self) -> tuple[LabelledRows, Callable[[ndarray], ndarray]]:
-        """An equivalent problem with about as many columns as rows, and the way back from its model."""
+    def reduce(self) -> tuple[LabelledRows, ndarray | None, Callable[[ndarray], ndarray]]:
+        """An equivalent problem with about as many columns as rows, a start, and the way back."""
         source, count = self.source, self.source.shape[0]
         base = Frame(self.objective.frame.shift, (self.variances > 0) * 1.0, False)
         usable = np.sort(self.variances[self.variances > 0])
@@ -120,5 +122,10 @@ class RowSpace:
             model[:, len(heavy) :] = reduced[:, columns.shape[1] :]
             return frame._replace(scale=base.scale).to_stored(model)
 
+        start = None
+        if self._reached:
+            coefficients, intercepts = self._reached
+            start = np.c_[linear(coefficients.T, columns.T), intercepts][:, : columns.shape[1] + frame.intercept]
         classes = len(source.class_totals)
-        return LabelledRows(DenseRows(columns), source.labels, classes, source.weights, source.smoothing), expand
+        reduced = LabelledRows(DenseRows(columns), source.labels, classes, source.weights, source.smoothing)
+        return reduced, start, expand

@@ -19,6 +19,9 @@ from fastlin._solvers.logistic.preconditioners import Full, Preconditioner
 
 _NEWTON_COST = 3.0  # passes up to which the full Hessian is renewed at every step
 _MOST_STALLS = 3
+# By detail, how far the objective must have fallen for a preconditioner to be worth renewing.
+_STALE_SHARES = (0.5, 0.3, 0.02, 0.02)
+_UNSOUND_TOLERANCE = 1e-9  # with columns all but dependent, rounding hides anything less
 
 
 class Knowledge:
@@ -96,7 +99,11 @@ class SmoothSolver:
 
     def _first_detail(self) -> Detail:
         known = self.knowledge.detail
-        return max(known if self._costs[known] < math.inf else Detail.DIAGONAL, self._strongest(5))
+        if self._renews_always:
+            return Detail.FULL
+        # Until the rows' probabilities differ, one Gram matrix is as good as one per class.
+        cheap = min(self._strongest(6), Detail.SHARED)
+        return max(known if self._costs[known] < math.inf else Detail.DIAGONAL, cheap)
 
     def _build(self, detail: Detail, model: ndarray) -> Preconditioner:
         objective, knowledge = self.objective, self.knowledge
@@ -116,6 +123,7 @@ class SmoothSolver:
     def _run(self, search: Search, preconditioner: Preconditioner, detail: Detail) -> Outcome | Detail | None:
         """Steps until the end, until another preconditioner is due, or (None) until no step helps."""
         progress, first_value = self.progress, search.point.value
+        reachable = self.objective.noise / 10 if preconditioner.sound else _UNSOUND_TOLERANCE
         expected: list[float] = []
         while True:
             expected.append(search.plan())
@@ -126,8 +134,8 @@ class SmoothSolver:
             if preconditioner.exact and not search.steps:
                 # The step that is left squares the gap.
                 if expected[-1] <= max(target, 1e-11 * point.value):
-                    return Outcome(point.position + search.direction, True, search.direction)
-            elif progress.gap(expected[-1]) <= max(target, self.objective.noise / 10 * point.value):
+                    return self._finish(search)
+            elif progress.gap(expected[-1]) <= max(target, reachable * point.value):
                 doubt = self._doubt(point, preconditioner, detail, search.steps)
                 if doubt is None:
                     return Outcome(point.position, True, search.direction)
@@ -145,6 +153,14 @@ class SmoothSolver:
             if newton and (preconditioner.exact or expected[-1] > 1e-4 * point.value):
                 return detail
 
+    def _finish(self, search: Search) -> Outcome:
+        """Takes a last Newton step, unless it is a long one over flat ground."""
+        short = np.abs(search.direction).max() < 1e-3
+        last = search.point.position + search.direction
+        if not short and not self.objective(last).value <= search.point.value:
+            last = search.point.position
+        return Outcome(last, True, search.direction)
+
     def _doubt(self, point: Point, preconditioner: Preconditioner, detail: Detail, age: int) -> Detail | None:
         """Progress has all but ended. Returns the preconditioner that could show a gap that this one hides."""
         objective, allowed = self.objective, 5 * self.progress.tolerance * point.value
@@ -156,6 +172,8 @@ class SmoothSolver:
                 return None
         if detail is Detail.DIAGONAL and self._costs[Detail.SHARED] < math.inf:
             return Detail.SHARED
+        if preconditioner.rough and self._costs[Detail.PER_CLASS] < math.inf:
+            return Detail.PER_CLASS
         if detail is Detail.FULL:
             first_value = self.progress.values[-1 - age]
             return detail if first_value - point.value > 100 * allowed else None
@@ -180,7 +198,7 @@ class SmoothSolver:
         if better > detail:
             return Detail.SHARED if misled and self._costs[better] > 10 else better
         cost = self._costs[detail]
-        if cost <= worth and age >= cost / 2 + 2 and first_value - value > 0.02 * value:
+        if cost <= worth and age >= cost / 2 + 4 and first_value - value > _STALE_SHARES[detail] * value:
             return detail
         if detail >= Detail.PER_CLASS and cost <= worth and age >= cost + 15:
             self.boost *= 1.5

@@ -112,7 +112,7 @@ class LogisticSolver:
             return outcome
         if space.reduction_passes == math.inf:
             return self._solve(objective, progress, outcome.model if outcome else start)
-        source, expand = space.reduce()
+        source, start, expand = space.reduce()
         reduced = LogisticSolver(
             source,
             source.moments(),
@@ -123,5 +123,5 @@ class LogisticSolver:
         reduced.small = False
         smaller = Objective(source, reduced.frame, objective.penalty)
         smaller.widen()
-        outcome = reduced._solve(smaller, progress, None)
+        outcome = reduced._solve(smaller, progress, start)
         return Outcome(expand(outcome.model), outcome.converged)

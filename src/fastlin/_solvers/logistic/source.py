@@ -14,9 +14,7 @@ from numpy import ndarray
 
 from fastlin._core import native
 from fastlin._solvers.frame import Frame, Moments
-from fastlin._solvers.rows import CHUNK_ENTRIES, Rows
-
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+from fastlin._solvers.rows import CHUNK_ENTRIES, Rows, column_sums
 
 
 class Source(Protocol):
@@ -100,11 +98,7 @@ class LabelledRows:
             if last and last[0] is model:
                 yield part, rows, last[1]
                 continue
-            scores = rows.scores(frame, model)
-            if len(model) == 1:
-                curvatures = native.sigmoid(scores) * native.sigmoid(-scores)
-            else:
-                curvatures = -np.expm1(native.log_softmax(scores)) * native.softmax(scores)
+            curvatures = native.curvature(rows.scores(frame, model))
             if self.weights is not None:
                 curvatures *= self.weights[part, None]
             self._last_curvatures = (model, curvatures) if rows is self.rows else None
@@ -112,26 +106,20 @@ class LabelledRows:
 
     def curvature(self, frame: Frame, model: ndarray) -> tuple[ndarray, ndarray]:
         return merge(
-            (rows.weighted_squares(frame, curvatures), np.einsum("ij->j", curvatures, dtype=float))
+            (rows.weighted_squares(frame, curvatures), column_sums(curvatures))
             for _, rows, curvatures in self._curvatures(frame, model)
         )
 
-    @functools.cached_property
-    def _draws(self) -> ndarray:
-        """A number from 0 to 1 per row, spread evenly over any run of rows."""
-        draws = np.arange(self._first_row + 1, self._first_row + 1 + self.shape[0]) * _GOLDEN_RATIO
-        return draws - np.floor(draws)
-
-    def _sample(self, part: slice, chances: ndarray) -> tuple[ndarray, ndarray]:
-        """The rows drawn, and their chances."""
-        drawn = np.flatnonzero(self._draws[part] < chances)
-        return drawn + part.start, np.minimum(chances[drawn], 1)
+    def _sample(self, first: int, values: ndarray, rate: float = 1) -> tuple[ndarray, ndarray]:
+        """Of the rows from `first` on, those drawn with chance ``rate * values``, and their chances."""
+        drawn, chances = native.draw(values, rate, self._first_row + first)
+        return drawn + first, chances
 
     def gram(self, frame: Frame, share: float) -> ndarray:
-        weights = np.ones(self.shape[0]) if self.weights is None else self.weights
         if share >= 1:
             return self.rows.gram(frame, self.weights)
-        drawn, chances = self._sample(slice(0, None), share * weights)
+        weights = np.broadcast_to(1.0, self.shape[0]) if self.weights is None else self.weights
+        drawn, chances = self._sample(0, weights, share)
         return self.rows.take(drawn).gram(frame, weights[drawn] / chances)
 
     def class_grams(
@@ -139,12 +127,10 @@ class LabelledRows:
     ) -> list[ndarray]:
         samples: list[list[tuple[ndarray, ndarray]]] = [[] for _ in model]
         for part, _, curvatures in self._curvatures(frame, model):
-            shares = np.empty(curvatures.shape[::-1])
-            native.copy(curvatures.T, shares)
-            shares *= sample / totals[:, None]
-            for class_samples, row_shares in zip(samples, shares, strict=True):
-                drawn, chances = self._sample(part, row_shares)
-                class_samples.append((drawn, row_shares[drawn - part.start] / (chances * sample)))
+            by_class = native.Matrix(curvatures.T, curvatures.dtype).to_array()
+            for class_samples, values, total in zip(samples, by_class, totals, strict=True):
+                drawn, chances = self._sample(part.start, values, sample / total)
+                class_samples.append((drawn, values[drawn - part.start] / (total * chances)))
         grams = []
         for marks, class_samples in zip(chosen, samples, strict=True):
             drawn, weights = map(np.concatenate, zip(*class_samples, strict=True))
@@ -157,7 +143,7 @@ class LabelledRows:
         rows, weights = self.rows, self.weights
         if rates is not None:
             samples = [
-                self._sample(part, native.linear(curvatures, rates[None])[:, 0])
+                self._sample(part.start, native.linear(curvatures, rates[None])[:, 0])
                 for part, _, curvatures in self._curvatures(frame, model)
             ]
             drawn, chances = map(np.concatenate, zip(*samples, strict=True))
