@@ -10,7 +10,7 @@
 #define OUTER_VECTORS (REGISTERS == 32 ? 4 : 2)
 #define OUTER_ROWS 6
 /* How much of the shared dimension is done at a time, so that the reused operand stays in L1. */
-#define DOT_SLAB_BYTES 24576
+#define DOT_SLAB_BYTES 18432
 #define OUTER_SLAB 128
 
 /* Two prefetches per turn of a tile's inner loop, spaced to cover a lookahead evenly. */

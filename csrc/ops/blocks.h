@@ -68,6 +68,7 @@ static inline fl_lookahead fl_rows_ahead(const fl_matrix *m, ptrdiff_t first, pt
     fl_lookahead ahead = {NULL, 0};
     rows = fl_min(rows, m->rows - first);
     if (rows <= 0 || m->col_index || m->col_stride != 1 || m->row_stride < m->cols || m->row_stride > 2 * m->cols) return ahead;
+    if (!m->row_index && m->rows * m->cols * fl_size(m->dtype) <= FL_CACHED_BYTES) return ahead;
     ptrdiff_t start = first, span = rows;
     if (m->row_index) {
         start = (ptrdiff_t)m->row_index[first];
