@@ -9,7 +9,7 @@
 #define FL_THREAD_LOCAL __declspec(thread)
 #define FL_UNROLL
 #ifdef _M_X64
-#define FL_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#define FL_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 #else
 #define FL_PREFETCH(address) __prefetch(address)
 #endif
@@ -27,7 +27,7 @@
 #else
 #define FL_UNROLL _Pragma("GCC unroll 32")
 #endif
-#define FL_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define FL_PREFETCH(address) __builtin_prefetch(address, 0, 3)
 #endif
 
 #endif

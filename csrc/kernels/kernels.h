@@ -16,6 +16,13 @@
 /* FL_CURVATURE is p (1 - p), for finite scores. */
 typedef enum { FL_SOFTMAX, FL_LOG_SOFTMAX, FL_LOGSUMEXP, FL_CURVATURE } fl_normaliser;
 
+/* Where the next block of scores will be read and written. A kernel requests `step` bytes of each from
+ * the cache per vector of exponentials. With a step of 0, both must be cached already. */
+typedef struct {
+    const char *read, *written;
+    ptrdiff_t step;
+} fl_upcoming;
+
 /* Where the loss kernel writes. */
 typedef struct {
     fl_block grad;    /* the loss's gradient by the scores; data is NULL if not wanted */
@@ -73,11 +80,11 @@ typedef struct {
     double (*sweep_coordinates)(const fl_lasso *problem, const int64_t *order, ptrdiff_t count);
 
     /* Normalises each row. FL_LOGSUMEXP writes one column. */
-    void (*normalise)(fl_normaliser kind, fl_block scores, fl_block out);
+    void (*normalise)(fl_normaliser kind, fl_block scores, fl_block out, fl_upcoming next);
     void (*sigmoid)(const void *x, void *out, ptrdiff_t count);
     /* Returns scale times the summed loss of at most FL_MAX_BLOCK_ROWS rows, from target `first` on. */
     double (*loss)(fl_block scores, const fl_targets *targets, ptrdiff_t first, double scale,
-                   fl_loss_outputs out);
+                   fl_loss_outputs out, fl_upcoming next);
     /* Returns the summed weight of soft targets from `first` on, or NaN if one is not valid. */
     double (*weigh_soft_targets)(const fl_targets *targets, ptrdiff_t first, fl_block scratch);
     /* out = exp(x) for x <= 0, or log1p(x) for x >= 0: exposed so that tests can bound their error. */

@@ -49,6 +49,13 @@ FL_INLINE void put_row_values(real *values, vec v, const bool across) {
 
 FL_INLINE vec sum_over_classes(vec sum, const bool across) { return across ? sum : v_set(v_sum(sum)); }
 
+FL_INLINE void request(fl_upcoming *next) {
+    FL_PREFETCH(next->read);
+    FL_PREFETCH(next->written);
+    next->read = (const char *)((uintptr_t)next->read + (uintptr_t)next->step);
+    next->written = (const char *)((uintptr_t)next->written + (uintptr_t)next->step);
+}
+
 /* Kahan's summation, lane by lane. */
 typedef struct {
     vec sum, lost;
@@ -93,7 +100,7 @@ FL_INLINE vec below_peak(vec score, vec peak) {
 
 /* The sum of exp(score - peak) less the peak's own 1, which would swamp a small sum.
  * Keeps the exponentials in `out` if `keep`. */
-FL_INLINE vec sum_without_peak(line scores, vec peak, const bool keep, line out) {
+FL_INLINE vec sum_without_peak(line scores, vec peak, const bool keep, line out, fl_upcoming *next) {
     const vec zero = v_set(0), one = v_set(1);
     compensated others = {zero, zero}, peaks = {zero, zero};
     FOR_RUNS(scores, from) {
@@ -105,6 +112,7 @@ FL_INLINE vec sum_without_peak(line scores, vec peak, const bool keep, line out)
             run = v_select(is_peak, run, v_add(run, e));
             count = v_select(is_peak, v_add(count, one), count);
             if (keep) PUT(out, v_select(is_peak, one, e));
+            request(next);
         });
         add_run(&others, run, from);
         add_run(&peaks, count, from);

@@ -35,7 +35,7 @@ FL_INLINE vec zero_if_weightless(vec weight, vec value) {
 
 /* One share per row: the label's score is picked out first, and its gradient is put in last. */
 FL_INLINE void label_losses(fl_block scores, const int64_t *labels, const real *weights, fl_block grad,
-                            real *losses, const bool with_grad, const bool across) {
+                            real *losses, const bool with_grad, const bool across, fl_upcoming *next) {
     real picked[FL_MAX_BLOCK_ROWS + LANES], rests[FL_MAX_BLOCK_ROWS + LANES];
     const ptrdiff_t padded = fl_round_up(scores.rows, LANES);
     for (ptrdiff_t i = 0; i < scores.rows; i++) picked[i] = ((real *)scores.data)[label_offset(scores, labels, i, across)];
@@ -44,7 +44,7 @@ FL_INLINE void label_losses(fl_block scores, const int64_t *labels, const real *
     FOR_LINES(row, scores, across) {
         line from = line_at(scores, row, across), to = with_grad ? line_at(grad, row, across) : from;
         vec peak = peak_of(from);
-        vec rest = nan_if_all_impossible(sum_without_peak(from, peak, with_grad, to), peak);
+        vec rest = nan_if_all_impossible(sum_without_peak(from, peak, with_grad, to, next), peak);
         put_row_values(rests + row, rest, across);
         put_row_values(picked + row, below_peak(get_row_values(picked + row, across), peak), across);
         if (!with_grad) continue;
@@ -64,7 +64,7 @@ FL_INLINE void label_losses(fl_block scores, const int64_t *labels, const real *
 }
 
 FL_INLINE void share_losses(fl_block scores, fl_block shares, const real *weights, fl_block grad,
-                            real *losses, const bool across) {
+                            real *losses, const bool across, fl_upcoming *next) {
     const vec zero = v_set(0), one = v_set(1);
     FOR_LINES(row, scores, across) {
         line from = line_at(scores, row, across), share = line_at(shares, row, across);
@@ -81,8 +81,8 @@ FL_INLINE void share_losses(fl_block scores, fl_block shares, const real *weight
             add_run(&distances, distance, start);
         }
         line to = grad.data ? line_at(grad, row, across) : from;
-        vec rest = nan_if_all_impossible(grad.data ? sum_without_peak(from, peak, true, to)
-                                                   : sum_without_peak(from, peak, false, to), peak);
+        vec rest = nan_if_all_impossible(grad.data ? sum_without_peak(from, peak, true, to, next)
+                                                   : sum_without_peak(from, peak, false, to, next), peak);
         vec mass = sum_over_classes(masses.sum, across), weight = get_row_values(weights + row, across);
         vec loss = v_fma(mass, v_log1p(rest), sum_over_classes(distances.sum, across));
         vec row_mass = v_mul(weight, mass);
@@ -135,23 +135,24 @@ static double sum_as_double(const real *values, ptrdiff_t count) {
     return ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
 }
 
-static double loss(fl_block scores, const fl_targets *targets, ptrdiff_t first, double scale, fl_loss_outputs out) {
+static double loss(fl_block scores, const fl_targets *targets, ptrdiff_t first, double scale, fl_loss_outputs out,
+                   fl_upcoming next) {
     real weights[FL_MAX_BLOCK_ROWS + LANES], losses[FL_MAX_BLOCK_ROWS + LANES];
     const bool across = scores.col_stride != 1, one_share = targets->labels && targets->smoothing == 0;
     clear_padding(scores);
     weigh_rows(targets, first, scores.rows, scale, one_share, weights);
     if (one_share) {
         const int64_t *labels = targets->labels + first;
-        if (out.grad.data && across) label_losses(scores, labels, weights, out.grad, losses, true, true);
-        else if (out.grad.data) label_losses(scores, labels, weights, out.grad, losses, true, false);
-        else if (across) label_losses(scores, labels, weights, out.grad, losses, false, true);
-        else label_losses(scores, labels, weights, out.grad, losses, false, false);
+        if (out.grad.data && across) label_losses(scores, labels, weights, out.grad, losses, true, true, &next);
+        else if (out.grad.data) label_losses(scores, labels, weights, out.grad, losses, true, false, &next);
+        else if (across) label_losses(scores, labels, weights, out.grad, losses, false, true, &next);
+        else label_losses(scores, labels, weights, out.grad, losses, false, false, &next);
     } else {
         fl_block shares = {out.scratch, scores.rows, scores.cols, across ? 1 : scores.cols, scores.col_stride};
         load_targets(targets, first, shares);
         to_shares(shares, targets->class_weight, targets->smoothing);
-        if (across) share_losses(scores, shares, weights, out.grad, losses, true);
-        else share_losses(scores, shares, weights, out.grad, losses, false);
+        if (across) share_losses(scores, shares, weights, out.grad, losses, true, &next);
+        else share_losses(scores, shares, weights, out.grad, losses, false, &next);
     }
     if (out.row_losses) copy_line(losses, out.row_losses, scores.rows);
     return sum_as_double(losses, scores.rows);

@@ -82,4 +82,9 @@ static inline fl_lookahead fl_rows_ahead(const fl_matrix *m, ptrdiff_t first, pt
 
 static const fl_lookahead FL_NO_LOOKAHEAD = {NULL, 0};
 
+static inline fl_upcoming fl_nothing_after(fl_block scores) {
+    fl_upcoming cached = {scores.data, scores.data, 0};
+    return cached;
+}
+
 #endif

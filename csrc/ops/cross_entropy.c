@@ -73,11 +73,11 @@ fl_status fl_open_judge(fl_judge *judge, fl_dtype real, const fl_loss *loss, ptr
     return FL_OK;
 }
 
-double fl_judge_block(const void *context, fl_block scores, fl_block grad, ptrdiff_t first, void *spare) {
+double fl_judge_block(const void *context, fl_block scores, fl_block grad, ptrdiff_t first, void *spare, fl_upcoming next) {
     const fl_judge *judge = context;
     first += judge->offset;
     void *row_losses = judge->loss->row_losses ? fl_at(judge->loss->row_losses, judge->kernels->real, first) : NULL;
-    return judge->kernels->loss(scores, &judge->loss->targets, first, judge->scale, (fl_loss_outputs){grad, row_losses, spare});
+    return judge->kernels->loss(scores, &judge->loss->targets, first, judge->scale, (fl_loss_outputs){grad, row_losses, spare}, next);
 }
 
 fl_status fl_judge_rows(const fl_judge *judge, const fl_matrix *scores, fl_block grad, double *sum) {

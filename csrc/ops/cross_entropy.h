@@ -15,7 +15,7 @@ typedef struct {
 fl_status fl_open_judge(fl_judge *judge, fl_dtype real, const fl_loss *loss, ptrdiff_t rows, ptrdiff_t columns);
 
 /* An fl_row_step whose context is an fl_judge. It needs `spare` only if fl_needs_shares says so. */
-double fl_judge_block(const void *judge, fl_block scores, fl_block grad, ptrdiff_t first, void *spare);
+double fl_judge_block(const void *judge, fl_block scores, fl_block grad, ptrdiff_t first, void *spare, fl_upcoming next);
 fl_status fl_judge_rows(const fl_judge *judge, const fl_matrix *scores, fl_block grad, double *sum);
 
 static inline bool fl_needs_shares(const fl_targets *targets) { return !targets->labels || targets->smoothing != 0; }

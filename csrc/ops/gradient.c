@@ -36,7 +36,7 @@ static double sweep_block(const void *context, ptrdiff_t first, ptrdiff_t rows, 
         kernels->fill(fl_part(scores, real, 0, rows, 0, lead), NULL);
         kernels->fill(grad, s->bias);
         fl_add_scores(skinny, x, grad, early);
-        loss = fl_judge_block(s->judge, scores, scores, first, scratch);
+        loss = fl_judge_block(s->judge, scores, scores, first, scratch, fl_nothing_after(scores));
     }
     fl_add_weighted_rows(skinny, x, grad, fl_place(real, s->sums_layout, classes, &partial), ahead);
     const fl_block ones = {(void *)&s->ones, 1, rows, rows, 1}, bias_sums = {partial, 1, classes, classes, 1};

@@ -62,7 +62,7 @@ static double add_block(const void *context, ptrdiff_t first, ptrdiff_t rows, vo
     kernels->fill(fl_part(x, FL_F64, 0, rows, features, x.cols - features), &one);
     kernels->fill(scores, NULL);
     kernels->outers(p->weight, fl_transposed(x), fl_transposed(fl_part(scores, FL_F64, 0, rows, lead, classes)), FL_NO_LOOKAHEAD);
-    kernels->normalise(FL_SOFTMAX, scores, scores);
+    kernels->normalise(FL_SOFTMAX, scores, scores, fl_nothing_after(scores));
     sum_others(scores, others);
 
     /* From the last class back: the classes after k then hold -p x on the right. */

@@ -6,7 +6,7 @@
 typedef struct {
     const fl_rowwise *map;
     fl_block layout;
-    bool reads_in_place, writes_in_place;
+    bool reads_in_place, writes_in_place, looks_ahead;
     ptrdiff_t blocks_per_matrix, tasks;
     double *sums;
 } plan;
@@ -33,9 +33,15 @@ static double map_block(const plan *p, const fl_matrix *x, fl_block out, ptrdiff
     if (lead) kernels->fill(fl_part(staged, real, 0, rows, 0, 1), NULL);
     if (!p->reads_in_place) kernels->load(x, first, 0, fl_part(staged, real, 0, rows, lead, x->cols));
 
-    if (!out.data) return map->step(map->context, scores, out, first, scratch);
+    fl_upcoming next = fl_nothing_after(scores);
+    if (p->looks_ahead && first + rows < x->rows) {
+        next.read = next.written = fl_at(x->data, real, (first + rows) * x->cols);
+        if (out.data && out.row_stride == x->cols) next.written = fl_at(out.data, real, (first + rows) * x->cols);
+        next.step = kernels->lanes * fl_size(real);
+    }
+    if (!out.data) return map->step(map->context, scores, out, first, scratch, next);
     out = fl_part(out, real, first, rows, 0, out.cols);
-    double sum = map->step(map->context, scores, p->writes_in_place ? out : staged, first, scratch);
+    double sum = map->step(map->context, scores, p->writes_in_place ? out : staged, first, scratch, next);
     if (!p->writes_in_place) kernels->copy(fl_part(staged, real, 0, rows, lead, out.cols), out);
     return sum;
 }
@@ -68,6 +74,7 @@ fl_status fl_map_rows(const fl_rowwise *map, double *sum) {
     const bool direct = p.layout.col_stride == 1 && !map->binary;
     p.reads_in_place = direct && fl_is_plain(x, real) && x->col_stride == 1;
     p.writes_in_place = !map->out.data || (direct && map->out.col_stride == 1);
+    p.looks_ahead = !map->binary && fl_is_plain(x, real) && x->col_stride == 1 && x->row_stride == x->cols;
     p.blocks_per_matrix = fl_ceil_div(x->rows, p.layout.rows);
     const double work = FL_SOFTMAX_WORK * (double)(map->batch.count * x->rows * classes * fl_size(real));
     p.tasks = fl_task_count(work, fl_min(FL_TASKS, p.blocks_per_matrix * map->batch.count));

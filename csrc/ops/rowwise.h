@@ -5,7 +5,8 @@
 #include "ops/ops.h"
 
 /* Works on rows `first` onwards, and returns their share of a sum. `spare` is as large as `scores`. */
-typedef double (*fl_row_step)(const void *context, fl_block scores, fl_block out, ptrdiff_t first, void *spare);
+typedef double (*fl_row_step)(const void *context, fl_block scores, fl_block out, ptrdiff_t first, void *spare,
+                              fl_upcoming next);
 
 typedef struct {
     const fl_kernels *kernels;

@@ -10,10 +10,10 @@ typedef struct {
     fl_normaliser kind;
 } normaliser;
 
-static double normalise_step(const void *context, fl_block scores, fl_block out, ptrdiff_t first, void *spare) {
+static double normalise_step(const void *context, fl_block scores, fl_block out, ptrdiff_t first, void *spare, fl_upcoming next) {
     const normaliser *n = context;
     (void)first, (void)spare;
-    n->kernels->normalise(n->kind, scores, out);
+    n->kernels->normalise(n->kind, scores, out, next);
     return 0;
 }
 
