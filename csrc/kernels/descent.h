@@ -45,8 +45,16 @@ static double sweep_coordinates(const fl_lasso *p, const int64_t *order, ptrdiff
     for (ptrdiff_t turn = 0; turn < count; turn++) {
         const int64_t j = order[turn];
         const double *restrict factors = p->factors + j * p->factor_stride;
-        double slope = p->slope[j];
-        for (ptrdiff_t r = 0; r < p->rank; r++) slope += factors[r] * projections[r];
+        if (turn + 4 < count && p->rank) {
+            const char *later = (const char *)(p->factors + order[turn + 4] * p->factor_stride);
+            for (ptrdiff_t at = 0; at < p->rank * 8; at += 64) FL_PREFETCH(later + at);
+        }
+        double added = 0, removed = 0;
+        for (ptrdiff_t r = 0; r < p->rank; r += 2) {
+            added += factors[r] * projections[r];
+            removed += factors[r + 1] * projections[r + 1];
+        }
+        const double slope = p->slope[j] + (added + removed);
         const double old = p->point[j], curvature = p->diagonal[j];
         const double above = old - (slope + p->l1[j]) / curvature, below = old - (slope - p->l1[j]) / curvature;
         const double best = above > 0 ? above : below < 0 ? below : 0, move = best - old;

@@ -39,7 +39,7 @@ typedef struct {
 } fl_step;
 
 /* Minimise slope.d + d.B d / 2 + sum(l1 |point + d|), where B = blocks + factors diag(signs) factors^T.
- * Coordinate j's row of its block is blocks[row_starts[j] : row_starts[j + 1]], from column first[j]. */
+ * The rank is even. Coordinate j's row of its block is blocks[row_starts[j] : row_starts[j + 1]], from column first[j]. */
 typedef struct {
     ptrdiff_t count, rank, factor_stride;
     const double *blocks, *factors, *signs, *diagonal, *l1;

@@ -66,7 +66,7 @@ def solve_lasso(
     cdef ndarray entries = vector(blocks, cnp.NPY_DOUBLE, row_starts[sizes.shape[0]]), sign_array = vector(signs, cnp.NPY_DOUBLE, -1)
     cdef ndarray factor_array = contiguous(table(factors, "factors"), FL_F64)
     problem.count, problem.rank, problem.factor_stride = sizes.shape[0], sign_array.shape[0], factor_array.shape[1]
-    if factor_array.shape[0] != problem.count or problem.factor_stride < problem.rank:
+    if factor_array.shape[0] != problem.count or problem.factor_stride < problem.rank or problem.rank % 2:
         raise ValueError(f"factors of shape {shape_of(factor_array)} do not fit the problem")
     cdef ndarray curvatures = vector(diagonal, cnp.NPY_DOUBLE, problem.count), strengths = vector(l1, cnp.NPY_DOUBLE, problem.count)
     problem.blocks, problem.factors, problem.signs = <double *>entries.data, <double *>factor_array.data, <double *>sign_array.data

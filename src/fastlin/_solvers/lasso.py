@@ -8,6 +8,7 @@ from fastlin._core.native import dot, linear
 from fastlin._solvers.cholesky import Cholesky
 
 _SWEEP_TOLERANCE = 1e-4
+_ROUGH_TOLERANCE = 1e-2  # for a model that starts from a mere diagonal
 _MOST_SWEEPS = 60
 _MOST_EXACT_STEPS = 30
 _LARGEST_EXACT_SOLVE = 1200
@@ -79,7 +80,8 @@ class QuadraticModel:
         step, point = point - start, point.copy()
         hessian = self._entries, self._sizes, self._factors, self._signs, self._diagonal
         state = point, slope + self._blocks_times(step), self._project(step)
-        return point, *native.solve_lasso(*hessian, l1, *state, gain, _SWEEP_TOLERANCE, _MOST_SWEEPS)
+        tolerance = _SWEEP_TOLERANCE if self._blocks else _ROUGH_TOLERANCE
+        return point, *native.solve_lasso(*hessian, l1, *state, gain, tolerance, _MOST_SWEEPS)
 
     def _solve_with_signs(self, start: ndarray, slope: ndarray, l1: ndarray, point: ndarray) -> ndarray:
         """Newton steps on the weights that are not zero, dropping each one that reaches zero."""

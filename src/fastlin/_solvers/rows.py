@@ -172,6 +172,7 @@ class SparseRows(Rows):
         self.entries = _SPARSE_ENTRY_COST * (x.nnz + sum(x.shape))
         self._forms: dict[tuple[str, type], SparseMatrix] = {}
         self._selection: tuple[ndarray, SparseRows] | None = None
+        self._along: tuple[ndarray, ndarray] | None = None  # a shift, and the rows' products with it
 
     @cached_property
     def _by_rows(self) -> Any:
@@ -198,11 +199,13 @@ class SparseRows(Rows):
         if frame.columns is None:
             return self
         if self._selection is None or self._selection[0] is not frame.columns:
-            self._selection = frame.columns, SparseRows(self._by_columns[:, frame.columns])
+            x = self.__dict__.get("_by_columns", self.x)
+            self._selection = frame.columns, SparseRows(x[:, frame.columns])
         return self._selection[1]
 
     def take(self, index: ndarray) -> Self:
-        return type(self)(self._by_rows[index])
+        everything = len(index) == self.shape[0] and (np.diff(index) > 0).all()
+        return self if everything else type(self)(self._by_rows[index])
 
     def moments(self, weights: ndarray | None) -> Moments:
         total = float(self.shape[0] if weights is None else weights.sum())
@@ -285,7 +288,9 @@ class SparseRows(Rows):
             return super().times_row_gram(frame, weights)
         # Centring needs only numbers per row, so the large sums pass straight from product to product.
         rows = self.form("rows", frame)
-        along = rows.times(frame.shift[:, None]) - native.dot(frame.shift, frame.shift) / 2
+        if self._along is None or self._along[0] is not frame.shift:
+            self._along = frame.shift, rows.times(frame.shift[:, None]) - native.dot(frame.shift, frame.shift) / 2
+        along = self._along[1]
         product = rows.times(self.form("columns", frame).times(weights)).astype(float)
         product -= along * column_sums(weights) + native.linear(along[:, 0], weights.T)
         product *= frame.scale.max() ** 2

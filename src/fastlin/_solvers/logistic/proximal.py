@@ -17,6 +17,8 @@ from fastlin._solvers.logistic.objective import Objective, Progress
 from fastlin._solvers.logistic.smooth import Outcome
 
 _SMALLEST_SET = 100
+_GROWTH = 2
+_DIAGONAL_MARGIN = 2.0  # related columns move together, so steps by the bare diagonal overshoot
 _MOST_PAIRS = 25
 _MOST_TRIALS = 40
 
@@ -44,11 +46,11 @@ def _working_set(objective: Objective, point: Point) -> tuple[ndarray, bool]:
         return np.tile(usable, (len(point.position), 1)), True
     chosen = (point.position != 0) | (usable & (objective.l1 == 0))
     pulls = np.abs(point.gradient).ravel() / np.tile(np.maximum(objective.l1, 1e-200), len(chosen))
-    candidates = np.flatnonzero((pulls > 0.9) & ~chosen.ravel())
-    room = max(_SMALLEST_SET, np.count_nonzero(chosen))
+    candidates = np.flatnonzero((pulls > 0.98) & ~chosen.ravel())
+    room = max(_SMALLEST_SET, _GROWTH * np.count_nonzero(chosen), len(candidates) // 20)
     complete = True
     if len(candidates) > room:
-        order = np.argsort(-pulls[candidates], kind="stable")
+        order = np.argpartition(-pulls[candidates], room)
         complete = pulls[candidates[order[room]]] <= 1
         candidates = candidates[order[:room]]
     chosen.ravel()[candidates] = True
@@ -97,10 +99,10 @@ class ProximalSolver:
         curvature = part.curvature(model)
         cost = costs.passes(part, Detail.PER_CLASS, sizes, self.boost)
         if cost > budget or 8 * np.square(sizes).sum() > costs.MOST_BYTES:
-            return QuadraticModel([], curvature[0][chosen] + l2), 10
+            return QuadraticModel([], _DIAGONAL_MARGIN * curvature[0][chosen] + l2), _MOST_PAIRS
         blocks = hessians.per_class(part, model, chosen, curvature, self.boost)
         diagonal = np.concatenate([block.factor * block.diagonal for block in blocks])
-        return QuadraticModel([block.factor * block.matrix for block in blocks], diagonal + l2), cost
+        return QuadraticModel([block.factor * block.matrix for block in blocks], diagonal + l2), max(cost, _MOST_PAIRS)
 
     def _round(self, part: Objective, point: Point, chosen: ndarray, complete: bool) -> tuple[ndarray, bool]:
         """Steps on one working set. Returns where they end, and whether there is nothing left to gain."""
@@ -120,7 +122,9 @@ class ProximalSolver:
             point, value = lower, _total(part, lower)
             progress.record(value)
             settled = (gain if self.precise and not age else progress.gap(gain)) <= progress.tolerance * value
-            if settled or progress.exhausted or gain < (1e-4 if complete else 0.02) * first_gain:
+            # A set that is mostly zeros by now is cheaper to pick again than to carry.
+            bloated = age >= 3 and 3 * np.count_nonzero(target) < len(target) - _SMALLEST_SET
+            if settled or bloated or progress.exhausted or gain < (1e-3 if complete else 0.03) * first_gain:
                 break
         self._work += (cost + part.evaluations) * costs.pass_work(part, len(chosen))
         return point.position, settled

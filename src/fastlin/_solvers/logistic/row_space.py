@@ -20,8 +20,8 @@ from fastlin._solvers.logistic.source import LabelledRows
 from fastlin._solvers.rows import DenseRows, column_sums, cross_entropy_in_place
 
 _CURVATURE = 0.1  # a typical p (1 - p)
-_WORST_CONDITION = 2e3
-_MOST_STEPS = 300
+_WORST_CONDITION = 2e3  # or 1,000 times that, if there are too many rows to reduce
+_MOST_STEPS = 3000
 # Columns with this many times the variance of the rest would swamp them in a Gram matrix of rows.
 _HEAVY = 1e4
 
@@ -57,7 +57,8 @@ class RowSpace:
             return None
         l2 = objective.penalty.l2 / total
         typical = l2 + _CURVATURE / count
-        if _CURVATURE * self.variances.max() / total > _WORST_CONDITION * typical:
+        worst = _WORST_CONDITION * (1 if self.reduction_passes < math.inf else 1000)
+        if _CURVATURE * self.variances.max() / total > worst * typical:
             return None
         frame = objective.frame._replace(scale=(self.variances > 0) / math.sqrt(total))
 
@@ -87,7 +88,8 @@ class RowSpace:
             expected, point = search.plan(), search.point
             # The penalty alone curves the objective enough to bound the gap.
             bound = max(expected, dot(point.gradient, point.extra) * typical / l2 / 2)
-            converged = bound <= 5 * progress.tolerance * point.value
+            target = progress.tolerance * point.value
+            converged = bound <= 5 * target or (bound <= 300 * target and progress.gap(expected) <= target)
             spent = search.steps >= min(self.reduction_passes, _MOST_STEPS)
             if converged or spent or progress.exhausted or not search.step():
                 break
