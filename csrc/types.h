@@ -63,10 +63,13 @@ typedef struct {
     bool binary; /* one score z stands for the two scores [0, z], a soft target t for [1 - t, t] */
 } fl_targets;
 
-/* Memory that a kernel requests from the cache a little at a time while it computes. */
+/* Memory that a kernel requests from the cache a little at a time while it computes: `bytes` from
+ * `start` on or, with an index, that many bytes of the rows at start + index[i] * row_stride. */
 typedef struct {
     const char *start;
     ptrdiff_t bytes;
+    const int64_t *index;
+    ptrdiff_t row_bytes, row_stride;
 } fl_lookahead;
 
 static inline ptrdiff_t fl_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }

@@ -63,7 +63,7 @@ typedef struct {
     void (*add_rows)(fl_block parts, double *total);
     /* first[j] and second[j] += the sums over i of weights[i] x[i, j] and weights[i] x[i, j]^2, for a
      * row-major x. `weights` may be NULL. */
-    void (*add_powers)(fl_block x, const void *weights, void *first, void *second);
+    void (*add_powers)(fl_block x, const void *weights, void *first, void *second, fl_lookahead ahead);
 
     /* c += a b^T, all row-major. Rows of c are padded to a multiple of FL_DOT_GROUP. */
     void (*dots)(fl_block a, fl_block b, fl_block c, fl_lookahead ahead);

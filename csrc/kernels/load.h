@@ -59,7 +59,7 @@ static void load_by_rows(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_bl
     const ptrdiff_t size = fl_size(m->dtype), row_bytes = m->row_stride * size;
     const bool vectors = m->col_stride == 1 && !m->col_index && to.cols >= LANES;
     for (ptrdiff_t i = row; i < row + to.rows; i++) {
-        real *target = (real *)to.data + (i - row) * to.row_stride;
+        real *restrict target = (real *)to.data + (i - row) * to.row_stride;
         ptrdiff_t source_row = m->row_index ? (ptrdiff_t)m->row_index[i] : i;
         if (source_row < 0) {
             fill_line(target, 0, to.cols);
@@ -74,7 +74,10 @@ static void load_by_rows(const fl_matrix *m, ptrdiff_t row, ptrdiff_t col, fl_bl
         real factor = m->row_scale ? ((const real *)m->row_scale)[i] : 1;
         if (vectors && m->dtype == FL_U8) load_row(from, true, shift, scale, factor, target, to.cols);
         else if (vectors && m->dtype == REAL) load_row(from, false, shift, scale, factor, target, to.cols);
-        else {
+        else if (vectors && m->dtype == FL_F32 && shift && !m->row_scale) {
+            const float *restrict singles = (const float *)from;
+            for (ptrdiff_t j = 0; j < to.cols; j++) target[j] = (singles[j] - shift[j]) * scale[j];
+        } else {
             widen_line(from, m->dtype, m->col_stride, m->col_index ? m->col_index + col : NULL, target, to.cols);
             if (shift) for (ptrdiff_t j = 0; j < to.cols; j++) target[j] = (target[j] - shift[j]) * scale[j];
             if (m->row_scale) for (ptrdiff_t j = 0; j < to.cols; j++) target[j] *= factor;

@@ -10,6 +10,7 @@
 #include "kernels/probe.h"
 #include "kernels/softmax.h"
 #include "kernels/sparse.h"
+#include "kernels/sums.h"
 #include "kernels/tiles.h"
 
 const fl_kernels FL_TABLE = {

@@ -3,6 +3,7 @@
 #define FL_TILES_H
 
 #include "kernels/kernels.h"
+#include "kernels/prefetch.h"
 #include "simd/simd.h"
 
 /* The largest tiles whose sums and operands fit the registers. */
@@ -12,27 +13,6 @@
 /* How much of the shared dimension is done at a time, so that the reused operand stays in L1. */
 #define DOT_SLAB_BYTES 18432
 #define OUTER_SLAB 128
-
-/* Two prefetches per turn of a tile's inner loop, spaced to cover a lookahead evenly. */
-typedef struct {
-    uintptr_t at;
-    ptrdiff_t step;
-} prefetcher;
-
-FL_INLINE prefetcher spread(fl_lookahead ahead, ptrdiff_t turns, const void *cached) {
-    prefetcher p = {(uintptr_t)cached, 0};
-    if (ahead.bytes > 0) {
-        p.at = (uintptr_t)ahead.start;
-        p.step = fl_min(64, fl_ceil_div(ahead.bytes, 2 * fl_max(turns, 1)));
-    }
-    return p;
-}
-
-FL_INLINE void advance(prefetcher *p) {
-    FL_PREFETCH((const void *)p->at);
-    FL_PREFETCH((const void *)(p->at + p->step));
-    p->at += 2 * p->step;
-}
 
 /* `count` items in the fewest groups of at most `limit`, as even as possible, larger ones first. */
 typedef struct {
@@ -78,7 +58,7 @@ static void dots(fl_block a, fl_block b, fl_block c, fl_lookahead lookahead) {
     /* Few rows of a stay in L1 for every row of b; of many, only the rows of b can. */
     const ptrdiff_t resident = a.rows <= 2 * 6 ? a.rows + FL_DOT_GROUP / 2 : 6;
     const grouping slabs = group(vectors, DOT_SLAB_BYTES / vector_bytes / resident);
-    prefetcher ahead = spread(lookahead, rows.groups * fl_ceil_div(b.rows, FL_DOT_GROUP) * vectors, c.data);
+    prefetcher ahead = spread(&lookahead, rows.groups * fl_ceil_div(b.rows, FL_DOT_GROUP) * vectors, c.data);
 
     for (ptrdiff_t s = 0, k = 0; s < slabs.groups; k += group_size(slabs, s++) * LANES) {
         const ptrdiff_t depth = fl_min(group_size(slabs, s) * LANES, a.cols - k);
@@ -89,6 +69,7 @@ static void dots(fl_block a, fl_block b, fl_block c, fl_lookahead lookahead) {
             for (ptrdiff_t g = 0, i = 0; g < rows.groups; i += group_size(rows, g++)) {
                 const real *left = (const real *)a.data + i * a.row_stride + k;
                 real *out = (real *)c.data + i * c.row_stride + j;
+                follow_index(&ahead);
 #define CASE(n) case n: if (n <= DOT_ROWS) dot_tile(n, left, a.row_stride, right, depth, out, c.row_stride, &ahead); break
                 switch (group_size(rows, g)) { CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); }
 #undef CASE
@@ -134,6 +115,7 @@ FL_INLINE void outer_strip(const int vectors, const bool partial, const fl_block
                            const fl_block *c, grouping rows, prefetcher *shared) {
     prefetcher ahead = *shared;
     for (ptrdiff_t g = 0, i = 0; g < rows.groups; i += group_size(rows, g++)) {
+        follow_index(&ahead);
 #define CASE(n) case n: \
         if (vectors != 3 || REGISTERS == 32 || n <= 4) \
             outer_tile(n, vectors, partial, (const real *)a->data + i * a->row_stride, a->row_stride, a->col_stride, \
@@ -165,7 +147,7 @@ static void outers(fl_block a, fl_block b, fl_block c, fl_lookahead lookahead) {
     const grouping strips = REGISTERS == 32 || vectors < 2 ? group(vectors, OUTER_VECTORS) : odd;
     const grouping rows = group(a.rows, OUTER_ROWS);
     const grouping rows_of_3 = REGISTERS == 32 ? rows : group(a.rows, 4);
-    prefetcher ahead = spread(lookahead, rows.groups * strips.groups * a.cols, c.data);
+    prefetcher ahead = spread(&lookahead, rows.groups * strips.groups * a.cols, c.data);
 
     for (ptrdiff_t k = 0; k < a.cols; k += OUTER_SLAB) {
         const ptrdiff_t depth = fl_min(OUTER_SLAB, a.cols - k);

@@ -63,24 +63,33 @@ static inline fl_matrix fl_ones(ptrdiff_t rows, const void *row_scale) {
     return ones;
 }
 
-/* The memory that holds rows `first` onwards, where they lie together. */
+static const fl_lookahead FL_NO_LOOKAHEAD = {NULL, 0, NULL, 0, 0};
+
+/* The memory that holds rows `first` onwards, where they lie together or are long. */
 static inline fl_lookahead fl_rows_ahead(const fl_matrix *m, ptrdiff_t first, ptrdiff_t rows) {
-    fl_lookahead ahead = {NULL, 0};
+    const ptrdiff_t size = fl_size(m->dtype), row_bytes = m->cols * size;
     rows = fl_min(rows, m->rows - first);
-    if (rows <= 0 || m->col_index || m->col_stride != 1 || m->row_stride < m->cols || m->row_stride > 2 * m->cols) return ahead;
-    if (!m->row_index && m->rows * m->cols * fl_size(m->dtype) <= FL_CACHED_BYTES) return ahead;
-    ptrdiff_t start = first, span = rows;
-    if (m->row_index) {
-        start = (ptrdiff_t)m->row_index[first];
-        span = (ptrdiff_t)m->row_index[first + rows - 1] - start + 1;
-        if (start < 0 || span < rows || span > 2 * rows) return ahead;
-    }
-    ahead.start = fl_at(m->data, m->dtype, start * m->row_stride);
-    ahead.bytes = span * m->row_stride * fl_size(m->dtype);
-    return ahead;
+    if (rows <= 0 || m->col_index || m->col_stride != 1) return FL_NO_LOOKAHEAD;
+    if (!m->row_index && m->rows * row_bytes <= FL_CACHED_BYTES) return FL_NO_LOOKAHEAD;
+    const ptrdiff_t start = m->row_index ? (ptrdiff_t)m->row_index[first] : first;
+    const ptrdiff_t span = m->row_index ? (ptrdiff_t)m->row_index[first + rows - 1] - start + 1 : rows;
+    const bool together = start >= 0 && span >= rows && span <= 2 * rows && m->row_stride >= m->cols && m->row_stride <= 2 * m->cols;
+    if (together) return (fl_lookahead){fl_at(m->data, m->dtype, start * m->row_stride), span * m->row_stride * size, NULL, 0, 0};
+    if (!m->row_index || row_bytes < FL_LONG_ROW_BYTES) return FL_NO_LOOKAHEAD;
+    return (fl_lookahead){m->data, rows * row_bytes, m->row_index + first, row_bytes, m->row_stride * size};
 }
 
-static const fl_lookahead FL_NO_LOOKAHEAD = {NULL, 0};
+/* Takes about `share` of a lookahead off its front. */
+static inline fl_lookahead fl_take_ahead(fl_lookahead *ahead, double share) {
+    fl_lookahead front = *ahead;
+    front.bytes = (ptrdiff_t)((double)ahead->bytes * share);
+    if (ahead->index) {
+        ahead->index += front.bytes / ahead->row_bytes;
+        front.bytes -= front.bytes % ahead->row_bytes;
+    } else if (ahead->start) ahead->start += front.bytes;
+    ahead->bytes -= front.bytes;
+    return front;
+}
 
 static inline fl_upcoming fl_nothing_after(fl_block scores) {
     fl_upcoming cached = {scores.data, scores.data, 0};

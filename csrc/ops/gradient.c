@@ -31,8 +31,7 @@ static double sweep_block(const void *context, ptrdiff_t first, ptrdiff_t rows, 
     if (s->grad) kernels->load(s->grad, first, 0, grad);
     else {
         /* The next block arrives during both products, so that memory is never idle. */
-        const fl_lookahead early = {ahead.start, ahead.bytes / 2};
-        if (ahead.start) ahead = (fl_lookahead){ahead.start + early.bytes, ahead.bytes - early.bytes};
+        const fl_lookahead early = fl_take_ahead(&ahead, 0.5);
         kernels->fill(fl_part(scores, real, 0, rows, 0, lead), NULL);
         kernels->fill(grad, s->bias);
         fl_add_scores(skinny, x, grad, early);

@@ -32,17 +32,16 @@ static double add_block(const void *context, ptrdiff_t first, ptrdiff_t rows, vo
     const plan *p = context;
     const fl_dtype real = p->kernels->real;
     const fl_block z = load_rows(p, first, rows, scratch), sums = {partial, p->cols, p->cols, p->sums_stride, 1};
-    const fl_lookahead ahead = fl_rows_ahead(&p->parts[0], first + rows, rows);
+    fl_lookahead ahead = fl_rows_ahead(&p->parts[0], first + rows, rows);
     const ptrdiff_t strip = z.col_stride == 1 ? 3 * p->kernels->lanes : NARROW_STRIP;
     const ptrdiff_t strips = fl_ceil_div(p->cols, strip);
     for (ptrdiff_t s = 0; s < strips; s++) {
         const ptrdiff_t i = s * strip, height = fl_min(strip, p->cols - i), width = p->cols - i;
         const fl_block left = fl_transposed(fl_part(z, real, 0, rows, i, height)), right = fl_part(z, real, 0, rows, i, width);
         const fl_block out = fl_part(sums, real, i, height, i, width);
-        /* Strips get narrower in even steps, and so do their shares of the lookahead. */
-        const ptrdiff_t unit = ahead.bytes / (strips * strips), left_over = strips - s;
-        const fl_lookahead share = {ahead.start ? ahead.start + ahead.bytes - unit * left_over * left_over : NULL,
-                                    unit * (2 * left_over - 1)};
+        /* Each strip's share of the triangle that is left. */
+        const double left_over = (double)(strips - s);
+        const fl_lookahead share = fl_take_ahead(&ahead, (2 * left_over - 1) / (left_over * left_over));
         if (z.col_stride == 1) p->kernels->outers(left, right, out, share);
         else p->kernels->dots(left, fl_transposed(right), out, share);
     }
@@ -100,7 +99,8 @@ static void pairs_task(const void *context, ptrdiff_t task, void *scratch) {
         const fl_block a = panel(p, i), b = panel(p, j);
         const fl_block out = fl_part(p->out, p->out_dtype, i * width, a.cols, j * width, b.cols);
         const fl_block tile = {scratch, a.cols, b.cols, width, 1};
-        const fl_lookahead ahead = {panel(p, j + 1 < p->panels ? j + 1 : i).data, p->chunk_rows * width * fl_size(kernels->real)};
+        const fl_lookahead ahead = {.start = panel(p, j + 1 < p->panels ? j + 1 : i).data,
+                                    .bytes = p->chunk_rows * width * fl_size(kernels->real)};
         const bool widened = p->out_dtype != kernels->real;
         if (p->first == 0) fl_kernels_for(p->out_dtype)->fill(out, NULL);
         if (widened) kernels->fill(tile, NULL);

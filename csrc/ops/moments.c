@@ -17,11 +17,12 @@ static double add_block(const void *context, ptrdiff_t first, ptrdiff_t rows, vo
     const plan *p = context;
     const fl_dtype real = p->kernels->real;
     const fl_block piece = fl_place(real, p->piece, rows, &scratch);
+    fl_lookahead ahead = fl_rows_ahead(p->x, first + rows, rows);
     for (ptrdiff_t j = 0; j < p->x->cols; j += piece.cols) {
         const fl_block part = fl_part(piece, real, 0, rows, 0, fl_min(piece.cols, p->x->cols - j));
         p->kernels->load(p->x, first, j, part);
         p->kernels->add_powers(part, p->weights ? fl_at(p->weights, real, first) : NULL, fl_at(partial, real, j),
-                               fl_at(partial, real, p->x->cols + j));
+                               fl_at(partial, real, p->x->cols + j), fl_take_ahead(&ahead, (double)part.cols / (double)(p->x->cols - j)));
     }
     return 0;
 }

@@ -19,8 +19,10 @@ fl_status fl_open_skinny(fl_skinny *plan, fl_dtype real, const fl_matrix *x, con
     const ptrdiff_t row_bytes = fl_max(1, x->cols + score_columns) * size;
     const ptrdiff_t unit = plan->by_rows ? fl_max(lanes, FL_DOT_GROUP) : kernels->panel;
     ptrdiff_t rows = fl_clamp(FL_BLOCK_BYTES / row_bytes, fl_max(FL_MIN_BLOCK_ROWS, unit), FL_MAX_BLOCK_ROWS) / unit * unit;
-    /* A block that is read in place shares L2 with the next one, which is on its way. */
-    if (plan->in_place && x->rows * row_bytes > FL_CACHED_BYTES && rows * row_bytes > FL_L2_BLOCK_BYTES && rows >= 2 * unit) rows /= 2;
+    /* A block shares L2 with its loaded copy, and with the next block, which is on its way. */
+    const ptrdiff_t stored_bytes = x->cols * fl_size(x->dtype);
+    const ptrdiff_t touched = plan->in_place ? (1 + (x->rows * stored_bytes > FL_CACHED_BYTES)) * stored_bytes : 2 * stored_bytes + row_bytes;
+    if (rows * touched > FL_L2_BLOCK_BYTES && rows >= 2 * unit) rows /= 2;
     while (rows > FL_DOT_GROUP && rows * row_bytes > FL_MAX_BLOCK_BYTES / 8) rows /= 2;
     plan->block_rows = fl_clamp(x->rows, 1, rows);
     plan->x_layout = fl_layout(real, plan->block_rows, x->cols, plan->by_rows);

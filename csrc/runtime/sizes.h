@@ -13,11 +13,12 @@
 /* A block of rows and its scores should fit L1, or failing that stay short. */
 #define FL_BLOCK_BYTES 20480
 #define FL_MIN_BLOCK_ROWS 32
-#define FL_L2_BLOCK_BYTES (256 << 10)
+#define FL_L2_BLOCK_BYTES (640 << 10)
 #define FL_MAX_BLOCK_BYTES (32 << 20)
 
 /* A matrix this small is likely to be in cache, where prefetching only costs. */
 #define FL_CACHED_BYTES (4 << 20)
+#define FL_LONG_ROW_BYTES 2048 /* from which scattered rows are prefetched one by one */
 
 /* Up to this many vectors of classes, scores are worked on class-major. */
 #define FL_NARROW_VECTORS 6

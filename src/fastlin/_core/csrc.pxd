@@ -43,13 +43,13 @@ cdef extern from "types.h" nogil:
         flag has_ignore_index, binary
 
     ctypedef struct fl_lookahead:
-        const char *start
-        ptrdiff_t bytes
+        pass
 
     fl_matrix fl_as_matrix(fl_block, fl_dtype)
     fl_block fl_part(fl_block, fl_dtype, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t)
 
 cdef extern from "ops/blocks.h" nogil:
+    const fl_lookahead FL_NO_LOOKAHEAD
     fl_matrix fl_ones(ptrdiff_t, const void *)
 
 cdef extern from "runtime/dispatch.h" nogil:

@@ -3,7 +3,7 @@
 cdef double inner_product(fl_dtype real, void *a, void *b, npy_intp size) noexcept:
     cdef double[4] sums = [0, 0, 0, 0]
     cdef fl_block out = fl_block(<void *>&sums[0], 1, 1, 4, 1)
-    fl_kernels_for(real).dots(fl_block(a, 1, size, size, 1), fl_block(b, 1, size, size, 1), out, fl_lookahead(NULL, 0))
+    fl_kernels_for(real).dots(fl_block(a, 1, size, size, 1), fl_block(b, 1, size, size, 1), out, FL_NO_LOOKAHEAD)
     cdef float single
     memcpy(&single, out.data, sizeof(single))
     return single if real == FL_F32 else sums[0]
