@@ -62,7 +62,10 @@ class BuildWithKernels(build_ext):
 
 native = Extension(
     "fastlin._core.native",
-    sources=["src/fastlin/_core/native.pyx", *sorted(glob("csrc/ops/*.c") + glob("csrc/runtime/*.c"))],
+    sources=[
+        "src/fastlin/_core/native.pyx",
+        *sorted(glob("csrc/ops/*.c") + glob("csrc/runtime/*.c")),
+    ],
     depends=[*glob("csrc/**/*.h", recursive=True), "csrc/kernels/table.c"],
     include_dirs=["csrc", numpy.get_include()],
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],

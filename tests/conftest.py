@@ -49,3 +49,17 @@ def real_data():
     if "FASTLIN_DATA" not in os.environ:
         pytest.skip("set FASTLIN_DATA to a folder of real data (see docs/contributing.md)")
     return Path(os.environ["FASTLIN_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cifar(real_data):
+    return fastlin.datasets.load(real_data / "cifar-10-batches-bin")
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    from fastlin.datasets.named import FASHION_DEBIAN_FOLDER
+
+    if not FASHION_DEBIAN_FOLDER.is_dir():
+        pytest.skip("install Debian's dataset-fashion-mnist")
+    return fastlin.datasets.load("fashion-mnist")

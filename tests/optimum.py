@@ -72,7 +72,13 @@ def _derivatives(problem, z, scores):
     residuals = np.where(targets == 1, np.expm1(log_p), p - targets)
     rows = [
         [
-            z.T @ (z * (problem.shares * p[:, k] * (-np.expm1(log_p[:, k]) if k == other else -p[:, other]))[:, None])
+            z.T
+            @ (
+                z
+                * (problem.shares * p[:, k] * (-np.expm1(log_p[:, k]) if k == other else -p[:, other]))[
+                    :, None
+                ]
+            )
             for other in range(p.shape[1])
         ]
         for k in range(p.shape[1])

@@ -12,16 +12,13 @@ ROUNDS = 60
 def minimax(target: Function, weight: Function, low: float, high: float, terms: int) -> list[float]:
     """Minimise max |weight * (polynomial - target)| by Lawson's reweighted least squares."""
     nodes = [
-        (low + high) / 2 + (high - low) / 2 * mp.cospi((i + mp.mpf(0.5)) / POINTS)
-        for i in range(POINTS)
+        (low + high) / 2 + (high - low) / 2 * mp.cospi((i + mp.mpf(0.5)) / POINTS) for i in range(POINTS)
     ]
     design = mp.matrix([[weight(x) * x**k for k in range(terms)] for x in nodes])
     values = mp.matrix([weight(x) * target(x) for x in nodes])
     emphasis = [mp.mpf(1)] * POINTS
     for _ in range(ROUNDS):
-        weighted = mp.matrix(
-            [[design[i, k] * emphasis[i] for i in range(POINTS)] for k in range(terms)]
-        )
+        weighted = mp.matrix([[design[i, k] * emphasis[i] for i in range(POINTS)] for k in range(terms)])
         coefficients = mp.lu_solve(weighted * design, weighted * values)
         errors = design * coefficients - values
         emphasis = [e * abs(error) for e, error in zip(emphasis, errors, strict=True)]

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import given
-
-import fastlin
 import reference
+from hypothesis import given
 from layouts import (
     class_counts,
     feature_counts,
@@ -13,6 +11,8 @@ from layouts import (
     writable_layouts,
 )
 from reference import assert_close
+
+import fastlin
 
 
 def layer(rng, rows, features, classes, dtype):
@@ -46,7 +46,11 @@ def test_every_remainder_of_a_tile_is_exact_on_whole_numbers(dtype, order, rng):
     for classes in range(1, 15):
         for features in [*range(1, 36), 47, 48, 49, 63, 64, 65, 79, 80, 81, 129]:
             rows = (7 * classes + 3 * features) % 139 + 1
-            a, w, g = x[:rows, :features].copy(order), weight[:classes, :features], grad[:rows, :classes]
+            a, w, g = (
+                x[:rows, :features].copy(order),
+                weight[:classes, :features],
+                grad[:rows, :classes],
+            )
             assert np.array_equal(fastlin.linear(a, w), a @ w.T)
             results = fastlin.linear_backward(g, a, w)
             assert all(map(np.array_equal, results, (g @ w, g.T @ a, g.sum(0))))

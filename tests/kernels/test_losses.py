@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import given
-
-import fastlin
 import reference
+from hypothesis import given
 from layouts import (
     class_counts,
     feature_counts,
@@ -14,6 +12,8 @@ from layouts import (
     writable_layouts,
 )
 from reference import assert_close, central_differences
+
+import fastlin
 
 INF, NAN = np.inf, np.nan
 
@@ -57,9 +57,7 @@ def test_binary_loss_is_that_of_two_classes(dtype, rows, layout, generator):
     if target.shape != rows:
         target = target[..., 1]
         pair = np.stack([1 - target, target], -1)
-    expected_loss, expected_grad = reference.cross_entropy_grad(
-        np.stack([0 * z, z], -1), pair, **options
-    )
+    expected_loss, expected_grad = reference.cross_entropy_grad(np.stack([0 * z, z], -1), pair, **options)
     loss, grad = fastlin.binary_cross_entropy_grad(layout(z), layout(target), **options)
     assert_close(loss, expected_loss, dtype, floor=0.1)
     assert_close(grad, expected_grad[..., 1], dtype, floor=0.1 / max(z.size, 1))
@@ -67,9 +65,7 @@ def test_binary_loss_is_that_of_two_classes(dtype, rows, layout, generator):
 
 
 @given(row_shapes, feature_counts, class_counts, layouts, layouts, generators)
-def test_fused_gradient_matches_the_reference(
-    dtype, rows, features, classes, x_layout, layout, generator
-):
+def test_fused_gradient_matches_the_reference(dtype, rows, features, classes, x_layout, layout, generator):
     x = generator.standard_normal((*rows, features)).astype(dtype)
     weight = (generator.standard_normal((classes, features)) / (1 + features**0.5)).astype(dtype)
     bias = generator.standard_normal(classes).astype(dtype) if generator.random() < 0.7 else None

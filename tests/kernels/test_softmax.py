@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+import reference
 from hypothesis import given
 from hypothesis import strategies as st
-
-import fastlin
-import reference
 from layouts import class_counts, generators, layouts, row_counts, writable_layouts
 from reference import assert_close
+
+import fastlin
 
 FUNCTIONS = ["softmax", "log_softmax", "logsumexp"]
 INF, NAN = np.inf, np.nan
@@ -47,9 +47,7 @@ def test_any_axes_match_the_reference(name, dtype, shape, layout, data, generato
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "sigmoid"])
-@given(
-    st.lists(st.integers(1, 20), min_size=1, max_size=3), writable_layouts, layouts, generators
-)
+@given(st.lists(st.integers(1, 20), min_size=1, max_size=3), writable_layouts, layouts, generators)
 def test_out_of_any_layout(name, dtype, shape, out_layout, layout, generator):
     function = getattr(fastlin, name)
     x = generator.standard_normal(shape).astype(dtype)
@@ -129,7 +127,12 @@ def test_long_sums_stay_accurate(shape):
 
 @pytest.mark.parametrize(
     ("x", "result_type"),
-    [(np.uint8([1, 3]), "f8"), ([1, 3], "f8"), (np.float16([1, 3]), "f4"), (np.int8([-1, 1]), "f8")],
+    [
+        (np.uint8([1, 3]), "f8"),
+        ([1, 3], "f8"),
+        (np.float16([1, 3]), "f4"),
+        (np.int8([-1, 1]), "f8"),
+    ],
 )
 def test_other_dtypes(x, result_type):
     assert_close(fastlin.softmax(x), [0.11920292202211755, 0.8807970779778823], result_type)

@@ -48,9 +48,7 @@ def as_table(rows: list[Row]) -> str:
         speedups = (f"{speedup:.2f}x" for speedup in _means([row]).values())
         rate = "{:.3g} {}".format(*_rate(row))
         time = _duration(row.seconds["fastlin"])
-        table.append(
-            [row.case.name, time, *speedups, row.best_peer, rate, f"{row.share_of_limit:.0%}"]
-        )
+        table.append([row.case.name, time, *speedups, row.best_peer, rate, f"{row.share_of_limit:.0%}"])
     table.append(["geometric mean", "", *(f"{m:.2f}x" for m in _means(rows).values()), "", "", ""])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])

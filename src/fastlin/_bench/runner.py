@@ -51,7 +51,8 @@ def _results(rival: str, cases: list[Case], threads: int, seconds: float) -> Ite
         text=True,
         env=os.environ | {f"{prefix}_NUM_THREADS": str(threads) for prefix in _THREAD_VARIABLES},
     ) as worker:
-        assert worker.stdin and worker.stdout
+        assert worker.stdin
+        assert worker.stdout
         with worker.stdin:
             json.dump(request, worker.stdin)
         yield from map(json.loads, worker.stdout)

@@ -19,8 +19,7 @@ def digest(result: Any) -> list[list[float]]:
     arrays = [np.asarray(part).ravel() for part in parts if part is not None]
     spread = np.linspace(0, 1, _DIGEST_ENTRIES)
     return [
-        [*a[(spread * (a.size - 1)).astype(int)].tolist(), float(np.abs(a).mean(dtype=float))]
-        for a in arrays
+        [*a[(spread * (a.size - 1)).astype(int)].tolist(), float(np.abs(a).mean(dtype=float))] for a in arrays
     ]
 
 

@@ -48,7 +48,9 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
     cost_matrix: Any
     label_smoothing: float
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, classes: ndarray | None = None, reset: bool = True) -> Training:
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, classes: ndarray | None = None, reset: bool = True
+    ) -> Training:
         """Checks the data and sets `classes_`. Rows of weight 0 are as good as absent."""
         checks.positive("input_scale", self.input_scale)
         smoothing = checks.number("label_smoothing", self.label_smoothing, 0, 1)
@@ -65,11 +67,15 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
             codes = labels.locate(counted, classes)
         if len(classes) < 2:
             among = "" if kept is None else " among the rows whose weight is not 0"
-            raise ValueError(f"y needs at least 2 classes, but has only one class{among}: {classes.tolist()[0]!r}")
+            raise ValueError(
+                f"y needs at least 2 classes, but has only one class{among}: {classes.tolist()[0]!r}"
+            )
         labels.check_costs(self.cost_matrix, self.class_weight, len(classes))
         weights = labels.weigh(self.class_weight, classes, codes, weights)
         unit = 1.0 if weights is None else float(weights.mean()) or 1.0
-        source = LabelledRows(rows, codes, len(classes), None if weights is None else weights / unit, smoothing)
+        source = LabelledRows(
+            rows, codes, len(classes), None if weights is None else weights / unit, smoothing
+        )
         self.classes_ = classes
         return Training(source, checks.finite_moments(self, source.moments(), x, kept), unit, x, y, kept)
 
@@ -83,9 +89,12 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
         return self._apply(self._rows(X), probabilities=True)
 
     def predict_log_proba(self, X: Any) -> ndarray:
-        """The logarithms of `predict_proba`, accurate also where a probability is nearly 0 or 1."""
+        """The logarithms of `predict_proba`, finite also where a probability underflows to 0."""
         scores = with_both_classes(self._apply(self._rows(X)))
-        return native.log_softmax(scores, out=scores)
+        logs = native.log_softmax(scores, out=scores)
+        if logs.dtype == np.float32:  # scikit-learn's contract: 0 where the probability rounds to 1
+            logs *= logs < -(2.0**-23)
+        return logs
 
     def predict(self, X: Any) -> ndarray:
         """The most probable class or, with a `cost_matrix`, the one of least expected cost."""

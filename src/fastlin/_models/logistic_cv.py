@@ -106,10 +106,10 @@ class LogisticRegressionCV(ExactLogistic):
             if np.isnan(scores.mean(0)).all():
                 raise ValueError("no value of C got a score on every fold")
             if checks.flag("refit", self.refit):
-                ratio, place = np.unravel_index(np.nanargmax(scores.mean(0)), grid[1:])
-                C, share = self.Cs_[place], self.l1_ratios_[ratio]
+                ratio, step = np.unravel_index(np.nanargmax(scores.mean(0)), grid[1:])
+                C, share = self.Cs_[step], self.l1_ratios_[ratio]
                 penalty = self._penalty(C, share, data.weight_unit * data.source.shape[0])
-                fit = solver.solve(penalty, models[:, ratio, place].mean(0))
+                fit = solver.solve(penalty, models[:, ratio, step].mean(0))
             else:
                 best = np.unravel_index(np.nanargmax(scores.reshape(len(folds), -1), 1), grid[1:])
                 C, share = self.Cs_[best[1]].mean(), self.l1_ratios_[best[0]].mean()
@@ -145,7 +145,11 @@ class LogisticRegressionCV(ExactLogistic):
             yield data.source.take(train), test
 
     def _paths(
-        self, solver: LogisticSolver, data: Training, folds: list[tuple[LabelledRows, ndarray]], scores: ndarray
+        self,
+        solver: LogisticSolver,
+        data: Training,
+        folds: list[tuple[LabelledRows, ndarray]],
+        scores: ndarray,
     ) -> Iterator[tuple[tuple[int, int, int], Fit, ndarray]]:
         """Fits from the strongest penalty on. The caller fills in `scores`, which may end a path."""
         patience = len(self.Cs_) if self.patience is None else checks.whole("patience", self.patience, 1)

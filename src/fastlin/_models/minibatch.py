@@ -58,6 +58,11 @@ class MiniBatchLogisticRegression(LinearClassifier):
     n_iter_ : int
     """
 
+    loss_curve_: ndarray
+    validation_loss_curve_: ndarray | None
+    validation_scores_: ndarray | None
+    _descent: Descent
+
     def __init__(
         self,
         *,
@@ -170,7 +175,9 @@ class MiniBatchLogisticRegression(LinearClassifier):
         share = checks.number("validation_fraction", self.validation_fraction, 0, 1)
         train, held_out = hold_out(data.source.shape[0], [share], data.source.labels, self._seed)
         if not len(held_out) or not len(train):
-            raise ValueError(f"validation_fraction={share} leaves no rows to validate on, or none to train on")
+            raise ValueError(
+                f"validation_fraction={share} leaves no rows to validate on, or none to train on"
+            )
         return data.source.take(train), data.source.take(held_out)
 
     def _train(self, start: Descent, source: LabelledRows, run: Callable[[Descent], None]) -> None:
@@ -221,7 +228,9 @@ class MiniBatchLogisticRegression(LinearClassifier):
             if validation is None:
                 continue
             logits = validation.rows.logits(descent.frame.to_stored(descent.model))
-            losses.append(float(native.cross_entropy(logits, validation.labels, sample_weight=validation.weights)))
+            losses.append(
+                float(native.cross_entropy(logits, validation.labels, sample_weight=validation.weights))
+            )
             accuracies.append(np.average(logits.argmax(1) == validation.labels, weights=validation.weights))
             if self.early_stopping and np.argmin(losses) == epoch:
                 self._descent = descent.copy()

@@ -113,7 +113,11 @@ class Search:
     """
 
     def __init__(
-        self, function: Function, precondition: Callable[[Point], ndarray], point: Point, noise: float
+        self,
+        function: Function,
+        precondition: Callable[[Point], ndarray],
+        point: Point,
+        noise: float,
     ) -> None:
         self.point, self.steps = point, 0
         self._function, self._precondition, self._noise = function, precondition, noise

@@ -44,14 +44,17 @@ class Rows(ABC):
 
     @abstractmethod
     def loss_and_gradient(
-        self, frame: Frame, model: ndarray, labels: ndarray, weights: ndarray | None, smoothing: float
+        self,
+        frame: Frame,
+        model: ndarray,
+        labels: ndarray,
+        weights: ndarray | None,
+        smoothing: float,
     ) -> tuple[float, ndarray]:
         """The summed cross-entropy of the scores."""
 
     @abstractmethod
-    def dense_parts(
-        self, frame: Frame, row_scale: ndarray | None = None
-    ) -> Iterator[tuple[slice, Matrix]]:
+    def dense_parts(self, frame: Frame, row_scale: ndarray | None = None) -> Iterator[tuple[slice, Matrix]]:
         """The standardised rows, in at least one part."""
 
     @abstractmethod
@@ -120,8 +123,9 @@ class DenseRows(Rows):
         heaviest = 0 if weights is None else int(weights.argmax())
         origin = self.x[heaviest if self.index is None else self.index[heaviest]].astype(float)
         around = Matrix(self.x, np.float64, rows=self.index, shift=origin)
-        first, second = around.power_sums(weights) / (total or 1)
-        return Moments(total, origin + first, np.maximum(second - first * first, 0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            first, second = around.power_sums(weights) / (total or 1)
+            return Moments(total, origin + first, np.maximum(second - first * first, 0))
 
     def scores(self, frame: Frame, model: ndarray) -> ndarray:
         if stored := self._unloaded(frame):
@@ -137,16 +141,19 @@ class DenseRows(Rows):
         return self.matrix(frame, squared=True).weighted_sums(weights, frame.intercept)
 
     def loss_and_gradient(
-        self, frame: Frame, model: ndarray, labels: ndarray, weights: ndarray | None, smoothing: float
+        self,
+        frame: Frame,
+        model: ndarray,
+        labels: ndarray,
+        weights: ndarray | None,
+        smoothing: float,
     ) -> tuple[float, ndarray]:
         if stored := self._unloaded(frame):
             loss, sums = stored.loss_and_gradient(frame.to_stored(model), labels, weights, smoothing)
             return loss, frame.standardise_sums(sums)
         return self.matrix(frame).loss_and_gradient(model, labels, weights, smoothing)
 
-    def dense_parts(
-        self, frame: Frame, row_scale: ndarray | None = None
-    ) -> Iterator[tuple[slice, Matrix]]:
+    def dense_parts(self, frame: Frame, row_scale: ndarray | None = None) -> Iterator[tuple[slice, Matrix]]:
         yield slice(None), self.matrix(frame, row_scale)
 
     def row_gram(self, frame: Frame) -> ndarray:
@@ -249,18 +256,24 @@ class SparseRows(Rows):
         return sums
 
     def loss_and_gradient(
-        self, frame: Frame, model: ndarray, labels: ndarray, weights: ndarray | None, smoothing: float
+        self,
+        frame: Frame,
+        model: ndarray,
+        labels: ndarray,
+        weights: ndarray | None,
+        smoothing: float,
     ) -> tuple[float, ndarray]:
         scores = self.scores(frame, model)
         return cross_entropy_in_place(scores, labels, weights, smoothing), self.weighted_sums(frame, scores)
 
-    def dense_parts(
-        self, frame: Frame, row_scale: ndarray | None = None
-    ) -> Iterator[tuple[slice, Matrix]]:
+    def dense_parts(self, frame: Frame, row_scale: ndarray | None = None) -> Iterator[tuple[slice, Matrix]]:
         x, step = self._selected(frame)._by_rows, 1 + CHUNK_ENTRIES // (frame.width + 1)
         for first in range(0, max(1, self.shape[0]), step):
             part = slice(first, first + step)
-            rows, factors = DenseRows(x[part].toarray()), None if row_scale is None else row_scale[part]
+            rows, factors = (
+                DenseRows(x[part].toarray()),
+                None if row_scale is None else row_scale[part],
+            )
             yield part, rows.matrix(frame._replace(columns=None), factors)
 
     def row_gram(self, frame: Frame) -> ndarray:
@@ -289,7 +302,10 @@ class SparseRows(Rows):
         # Centring needs only numbers per row, so the large sums pass straight from product to product.
         rows = self.form("rows", frame)
         if self._along is None or self._along[0] is not frame.shift:
-            self._along = frame.shift, rows.times(frame.shift[:, None]) - native.dot(frame.shift, frame.shift) / 2
+            self._along = (
+                frame.shift,
+                rows.times(frame.shift[:, None]) - native.dot(frame.shift, frame.shift) / 2,
+            )
         along = self._along[1]
         product = rows.times(self.form("columns", frame).times(weights)).astype(float)
         product -= along * column_sums(weights) + native.linear(along[:, 0], weights.T)
@@ -314,7 +330,12 @@ def cross_entropy_in_place(
     judge = native.binary_cross_entropy_grad if binary else native.cross_entropy_grad
     logits = scores[:, 0] if binary else scores
     losses, _ = judge(
-        logits, labels, out=logits, sample_weight=weights, label_smoothing=smoothing, reduction="none"
+        logits,
+        labels,
+        out=logits,
+        sample_weight=weights,
+        label_smoothing=smoothing,
+        reduction="none",
     )
     return float(losses.sum(dtype=float))
 

@@ -1,4 +1,4 @@
-"""IDX files, as MNIST and Fashion-MNIST use: two zero bytes, a type, a count of axes, their sizes, the data."""
+"""IDX files, as MNIST uses: two zero bytes, a type, a count of axes, their sizes, the data."""
 
 import gzip
 import math
@@ -29,13 +29,17 @@ def read_array(path: Path) -> ndarray:
             shape, dtype = np.frombuffer(sizes, ">u4").tolist(), np.dtype(_TYPES[magic[2]])
             expected = math.prod(shape) * dtype.itemsize
             if expected > MOST_BYTES:
-                raise ValueError(f"{path} declares {expected:,} bytes, over the limit of {MOST_BYTES >> 30} GiB")
+                raise ValueError(
+                    f"{path} declares {expected:,} bytes, over the limit of {MOST_BYTES >> 30} GiB"
+                )
             # Memory grows with what the file holds, not with what it declares.
             content = bytearray()
             while len(content) <= expected and (piece := file.read(_READ_BYTES)):
                 content += piece
             if len(content) != expected:
-                raise EOFError(f"it has {'fewer' if len(content) < expected else 'more'} bytes than shape {shape} needs")
+                raise EOFError(
+                    f"it has {'fewer' if len(content) < expected else 'more'} bytes than shape {shape} needs"
+                )
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is truncated or corrupt: {error}") from None
     return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
@@ -57,7 +61,9 @@ def _read_part(folder: Path, files: dict[tuple[str, str], Path], part: str) -> t
             raise ValueError(f"{folder} lacks the IDX file of {part} {kind}")
     images, labels = read_array(files[part, "images"]), read_array(files[part, "labels"])
     if labels.shape != images.shape[:1] or images.ndim < 2:
-        raise ValueError(f"{folder}: the {part} images have shape {images.shape}, but their labels {labels.shape}")
+        raise ValueError(
+            f"{folder}: the {part} images have shape {images.shape}, but their labels {labels.shape}"
+        )
     if labels.dtype.kind == "f" or not 0 <= labels.min(initial=0) <= labels.max(initial=0) < 2**16:
         raise ValueError(f"{files[part, 'labels']} is corrupt: labels must be whole numbers from 0 to 65535")
     return images, labels.astype(np.int64)
@@ -74,11 +80,22 @@ def read(path: Path) -> Dataset:
     tests = [part for part in parts if part.endswith(("test", "t10k"))]
     trains = [part for part in parts if part not in tests]
     if len(trains) != 1 or len(tests) > 1:
-        raise ValueError(f"{folder} must hold one training set, or one file must be named; it has {', '.join(parts)}")
+        raise ValueError(
+            f"{folder} must hold one training set, or one file must be named; it has {', '.join(parts)}"
+        )
     x, y = _read_part(folder, files, trains[0])
     x_test, y_test = _read_part(folder, files, tests[0]) if tests else (x[:0], y[:0])
     if x_test.shape[1:] != x.shape[1:]:
-        raise ValueError(f"{folder}: training images have shape {x.shape[1:]}, but test images {x_test.shape[1:]}")
+        raise ValueError(
+            f"{folder}: training images have shape {x.shape[1:]}, but test images {x_test.shape[1:]}"
+        )
     names = list(map(str, range(max(y.max(initial=0), y_test.max(initial=0)) + 1)))
     pixels = math.prod(x.shape[1:])
-    return Dataset(x.reshape(len(x), pixels), y, x_test.reshape(len(x_test), pixels), y_test, names, x.shape[1:])
+    return Dataset(
+        x.reshape(len(x), pixels),
+        y,
+        x_test.reshape(len(x_test), pixels),
+        y_test,
+        names,
+        x.shape[1:],
+    )

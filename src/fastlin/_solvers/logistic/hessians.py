@@ -28,7 +28,7 @@ def is_exact(objective: Objective, size: int, boost: float) -> bool:
 
 
 def full(objective: Objective, model: ndarray, chosen: ndarray, boost: float) -> Block:
-    size = np.count_nonzero(chosen)
+    size = int(np.count_nonzero(chosen))
     rates = None
     if not is_exact(objective, size, boost):
         diagonal, means = objective.curvature(model)
@@ -40,7 +40,11 @@ def full(objective: Objective, model: ndarray, chosen: ndarray, boost: float) ->
 
 
 def per_class(
-    objective: Objective, model: ndarray, chosen: ndarray, curvature: tuple[ndarray, ndarray], boost: float
+    objective: Objective,
+    model: ndarray,
+    chosen: ndarray,
+    curvature: tuple[ndarray, ndarray],
+    boost: float,
 ) -> list[Block]:
     diagonal, means = curvature
     sample = sample_size(Detail.PER_CLASS, int(chosen.sum(1).max()), boost)

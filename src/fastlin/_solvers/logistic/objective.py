@@ -92,7 +92,7 @@ class Progress:
         return len(self.values) > self.max_steps
 
     def gap(self, expected_decrease: float) -> float:
-        """An estimate of the gap left. A model can miss slow directions, so the last steps' gain counts too."""
+        """The estimated gap left. A model can miss slow directions, so the last steps' gain counts too."""
         window = 1 + len(self.values) // 8
         if len(self.values) <= window:
             return np.inf if expected_decrease else 0.0

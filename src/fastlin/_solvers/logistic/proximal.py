@@ -47,7 +47,7 @@ def _working_set(objective: Objective, point: Point) -> tuple[ndarray, bool]:
     chosen = (point.position != 0) | (usable & (objective.l1 == 0))
     pulls = np.abs(point.gradient).ravel() / np.tile(np.maximum(objective.l1, 1e-200), len(chosen))
     candidates = np.flatnonzero((pulls > 0.98) & ~chosen.ravel())
-    room = max(_SMALLEST_SET, _GROWTH * np.count_nonzero(chosen), len(candidates) // 20)
+    room = max(_SMALLEST_SET, _GROWTH * int(np.count_nonzero(chosen)), len(candidates) // 20)
     complete = True
     if len(candidates) > room:
         order = np.argpartition(-pulls[candidates], room)
@@ -76,7 +76,7 @@ class ProximalSolver:
             chosen, complete = _working_set(objective, point)
             if progress.exhausted or not chosen.any():
                 return Outcome(model, not chosen.any())
-            columns = chosen.any(0)
+            columns = np.any(chosen, 0)
             if np.count_nonzero(columns) > len(columns) / 2:
                 columns[:] = True
             part = Objective(objective.source, objective.frame.select(columns), objective.penalty)
@@ -102,7 +102,9 @@ class ProximalSolver:
             return QuadraticModel([], _DIAGONAL_MARGIN * curvature[0][chosen] + l2), _MOST_PAIRS
         blocks = hessians.per_class(part, model, chosen, curvature, self.boost)
         diagonal = np.concatenate([block.factor * block.diagonal for block in blocks])
-        return QuadraticModel([block.factor * block.matrix for block in blocks], diagonal + l2), max(cost, _MOST_PAIRS)
+        return QuadraticModel([block.factor * block.matrix for block in blocks], diagonal + l2), max(
+            cost, _MOST_PAIRS
+        )
 
     def _round(self, part: Objective, point: Point, chosen: ndarray, complete: bool) -> tuple[ndarray, bool]:
         """Steps on one working set. Returns where they end, and whether there is nothing left to gain."""
@@ -130,7 +132,13 @@ class ProximalSolver:
         return point.position, settled
 
     def _line_search(
-        self, part: Objective, start: Point, value: float, chosen: ndarray, target: ndarray, gain: float
+        self,
+        part: Objective,
+        start: Point,
+        value: float,
+        chosen: ndarray,
+        target: ndarray,
+        gain: float,
     ) -> Point | None:
         weights, step = start.position[chosen], 1.0
         for _ in range(_MOST_TRIALS):

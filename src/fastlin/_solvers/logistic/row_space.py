@@ -89,7 +89,7 @@ class RowSpace:
             # The penalty alone curves the objective enough to bound the gap.
             bound = max(expected, dot(point.gradient, point.extra) * typical / l2 / 2)
             target = progress.tolerance * point.value
-            converged = bound <= 5 * target or (bound <= 300 * target and progress.gap(expected) <= target)
+            converged = bound <= target or (bound <= 300 * target and progress.gap(expected) <= target / 5)
             spent = search.steps >= min(self.reduction_passes, _MOST_STEPS)
             if converged or spent or progress.exhausted or not search.step():
                 break
@@ -127,7 +127,9 @@ class RowSpace:
         start = None
         if self._reached:
             coefficients, intercepts = self._reached
-            start = np.c_[linear(coefficients.T, columns.T), intercepts][:, : columns.shape[1] + frame.intercept]
+            start = np.c_[linear(coefficients.T, columns.T), intercepts][
+                :, : columns.shape[1] + frame.intercept
+            ]
         classes = len(source.class_totals)
         reduced = LabelledRows(DenseRows(columns), source.labels, classes, source.weights, source.smoothing)
         return reduced, start, expand

@@ -40,7 +40,12 @@ class Outcome(NamedTuple):
 
 class SmoothSolver:
     def __init__(self, objective: Objective, progress: Progress, knowledge: Knowledge, precise: bool) -> None:
-        self.objective, self.progress, self.knowledge, self.precise = objective, progress, knowledge, precise
+        self.objective, self.progress, self.knowledge, self.precise = (
+            objective,
+            progress,
+            knowledge,
+            precise,
+        )
         self.boost = math.inf if precise else 1.0  # how much larger than usual the samples are
         self._spent = 0.0
         self._full: Full | None = None
@@ -162,7 +167,7 @@ class SmoothSolver:
         return Outcome(last, True, search.direction)
 
     def _doubt(self, point: Point, preconditioner: Preconditioner, detail: Detail, age: int) -> Detail | None:
-        """Progress has all but ended. Returns the preconditioner that could show a gap that this one hides."""
+        """Progress has all but ended. Returns a preconditioner that could show a gap hidden by this one."""
         objective, allowed = self.objective, 5 * self.progress.tolerance * point.value
         squares = np.square(point.gradient)
         if objective.penalty.l2:
@@ -181,7 +186,9 @@ class SmoothSolver:
         flattened = 4 * diagonal < preconditioner.diagonal
         return detail if (squares / diagonal)[flattened].sum() > allowed / 5 else None
 
-    def _due(self, search: Search, detail: Detail, expected: list[float], first_value: float) -> Detail | None:
+    def _due(
+        self, search: Search, detail: Detail, expected: list[float], first_value: float
+    ) -> Detail | None:
         """The preconditioner to go on with, if not the present one."""
         age, value = search.steps, search.point.value
         half = (age + 1) // 2

@@ -43,7 +43,12 @@ class LogisticSolver:
         max_steps: int,
         observe: Callable[[float], object] = lambda _: None,
     ) -> None:
-        self.source, self.tolerance, self.max_steps, self.observe = source, tolerance, max_steps, observe
+        self.source, self.tolerance, self.max_steps, self.observe = (
+            source,
+            tolerance,
+            max_steps,
+            observe,
+        )
         self.frame, self.knowledge = standardise(moments, intercept), Knowledge()
         classes = len(source.class_totals)
         self.outputs = classes if classes > 2 else 1

@@ -43,9 +43,7 @@ class Source(Protocol):
         Each is estimated from about `sample` rows, drawn in proportion to their curvature.
         """
 
-    def hessian(
-        self, frame: Frame, model: ndarray, chosen: ndarray, rates: ndarray | None
-    ) -> ndarray:
+    def hessian(self, frame: Frame, model: ndarray, chosen: ndarray, rates: ndarray | None) -> ndarray:
         """The Hessian by the `chosen` parameters. A row is drawn with chance ``curvatures @ rates``."""
 
 
@@ -137,9 +135,7 @@ class LabelledRows:
             grams.append(self.rows.take(drawn).gram(frame.select(marks), weights))
         return grams
 
-    def hessian(
-        self, frame: Frame, model: ndarray, chosen: ndarray, rates: ndarray | None
-    ) -> ndarray:
+    def hessian(self, frame: Frame, model: ndarray, chosen: ndarray, rates: ndarray | None) -> ndarray:
         rows, weights = self.rows, self.weights
         if rates is not None:
             samples = [
@@ -176,7 +172,11 @@ class MergedSource:
             *each(operator.attrgetter("shape", "dtype", "entries", "class_totals")), strict=True
         )
         self.shape = sum(rows for rows, _ in shapes), shapes[0][1]
-        self.dtype, self.entries, self.class_totals = np.result_type(*dtypes), sum(entries), merge(totals)
+        self.dtype, self.entries, self.class_totals = (
+            np.result_type(*dtypes),
+            sum(entries),
+            merge(totals),
+        )
 
     def _sum(self, method: str, *arguments: Any) -> Any:
         return merge(self._each(operator.methodcaller(method, *arguments)))

@@ -52,7 +52,8 @@ class Descent:
         self.frame, self.sparse = frame, sparse
         self._state = self._state.astype(frame.dtype, copy=False)
         self._l2 = Penalty(l2).per_column(frame)[0][: self.shape[1]]
-        self._penalty = self._flatten(np.tile(np.append(self._l2, 0), (self.shape[0], 1))).astype(frame.dtype)
+        per_parameter = self._flatten(np.tile(np.append(self._l2, 0), (self.shape[0], 1)))
+        self._penalty: ndarray = per_parameter.astype(frame.dtype)
 
     def _flatten(self, model: ndarray) -> ndarray:
         return np.append(model[:, :-1].ravel("F" if self.sparse else "C"), model[:, -1])
@@ -87,7 +88,7 @@ class Descent:
             size = native.dot(mix, mix) ** 0.5
             steepest, mix = max(size, 1), mix / (size or 1)
         spread = max(1.0, probe.rows.weighted_squares(frame, np.full((count, 1), 1 / count)).sum())
-        batch = min(settings.batch_rows, source.shape[0])
+        batch: float = min(settings.batch_rows, source.shape[0])
         if source.weights is not None:
             batch /= float(np.square(source.weights).mean()) or 1
         if settings.adam:
@@ -99,7 +100,10 @@ class Descent:
         """One step per batch of the rows in `order`. Returns their summed loss, each before its step."""
         frame, rows, batch_rows = self.frame, source.rows, self.settings.batch_rows
         x, stored = rows.batchable(frame, order)
-        labels, weights = source.labels[order], None if source.weights is None else source.weights[order]
+        labels, weights = (
+            source.labels[order],
+            None if source.weights is None else source.weights[order],
+        )
         batch_work = (batch_rows * rows.entries / rows.shape[0] + 20 * frame.width) * (4 * self.shape[0] + 40)
         per_call, loss = max(1, int(_CALL_WORK / (batch_work + 1e6))), 0.0
         for batch in range(0, len(rates), per_call):

@@ -1,0 +1,147 @@
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+from numpy import ndarray
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastlin._core.results import LossAndGradients
+
+_Axis = int | Sequence[int] | None
+
+class _LossOptions(TypedDict, total=False):
+    sample_weight: ArrayLike | None
+    class_weight: ArrayLike | None
+    label_smoothing: float
+    ignore_index: int | None
+    reduction: Literal["mean", "sum", "none"]
+
+# The public kernels. A loss is a NumPy scalar, or an array under reduction="none".
+def linear(
+    x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, out: ndarray | None = None
+) -> ndarray: ...
+def linear_backward(
+    grad: ArrayLike, x: ArrayLike, weight: ArrayLike, *, input_grad: bool = True
+) -> tuple[ndarray | Any, ndarray, ndarray]: ...
+def softmax(x: ArrayLike, axis: _Axis = -1, *, out: ndarray | None = None) -> ndarray: ...
+def log_softmax(x: ArrayLike, axis: _Axis = -1, *, out: ndarray | None = None) -> ndarray: ...
+def logsumexp(x: ArrayLike, axis: _Axis = -1, *, keepdims: bool = False) -> Any: ...
+def sigmoid(x: ArrayLike, *, out: ndarray | None = None) -> ndarray: ...
+def cross_entropy(logits: ArrayLike, target: ArrayLike, **options: Unpack[_LossOptions]) -> Any: ...
+def cross_entropy_grad(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    out: ndarray | None = None,
+    **options: Unpack[_LossOptions],
+) -> tuple[Any, ndarray]: ...
+def binary_cross_entropy(logits: ArrayLike, target: ArrayLike, **options: Unpack[_LossOptions]) -> Any: ...
+def binary_cross_entropy_grad(
+    logits: ArrayLike,
+    target: ArrayLike,
+    *,
+    out: ndarray | None = None,
+    **options: Unpack[_LossOptions],
+) -> tuple[Any, ndarray]: ...
+def linear_cross_entropy_grad(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    target: ArrayLike,
+    *,
+    input_grad: bool = False,
+    **options: Unpack[_LossOptions],
+) -> LossAndGradients: ...
+
+# The runtime
+MAX_THREADS: int
+
+def set_num_threads(n: int, /) -> None: ...
+def get_num_threads() -> int: ...
+def usable_isas() -> list[str]: ...
+def selected_isa() -> str: ...
+def select_isa(name: str) -> None: ...
+def elementary(x: ArrayLike, *, logarithm: bool) -> ndarray: ...
+def probe_arithmetic(dtype: DTypeLike, operations: int) -> None: ...
+def probe_memory(memory: ndarray) -> None: ...
+
+class single_threaded_blas:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+# For solvers and estimators
+class Matrix:
+    def __init__(
+        self,
+        x: ArrayLike,
+        dtype: DTypeLike,
+        *,
+        rows: ndarray | None = None,
+        columns: ndarray | None = None,
+        shift: ndarray | None = None,
+        scale: ndarray | None = None,
+        row_scale: ndarray | None = None,
+        squared: bool = False,
+    ) -> None: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    def to_array(self) -> ndarray: ...
+    def scores(self, model: ndarray | Matrix) -> ndarray: ...
+    def weighted_sums(self, weights: ndarray, with_bias: bool) -> ndarray: ...
+    def power_sums(self, weights: ndarray | None) -> ndarray: ...
+    def loss_and_gradient(
+        self, model: ndarray, labels: ndarray, weights: ndarray | None, smoothing: float
+    ) -> tuple[float, ndarray]: ...
+    def hessian(self, model: ndarray, weights: ndarray | None, chosen: ndarray) -> ndarray: ...
+    def gram(self, with_ones: bool, beside: Matrix | None = None, *, widen: bool = False) -> ndarray: ...
+
+class SparseMatrix:
+    def __init__(
+        self, values: ndarray, columns: ndarray, starts: ndarray, cols: int, dtype: DTypeLike
+    ) -> None: ...
+    def times(self, dense: ndarray, bias: ndarray | None = None) -> ndarray: ...
+
+def apply_model(
+    x: ndarray,
+    coef: ndarray,
+    intercept: ArrayLike,
+    input_scale: float,
+    widen: bool,
+    probabilities: bool,
+) -> ndarray | None: ...
+def copy(source: ndarray, target: ndarray) -> None: ...
+def dot(first: ndarray, second: ndarray) -> float: ...
+def curvature(scores: ndarray) -> ndarray: ...
+def draw(values: ndarray, rate: float, first_row: int) -> tuple[ndarray, ndarray]: ...
+def solve_lasso(
+    blocks: ndarray,
+    block_sizes: ArrayLike,
+    factors: ndarray,
+    signs: ndarray,
+    diagonal: ndarray,
+    l1: ndarray,
+    point: ndarray,
+    slope: ndarray,
+    projections: ndarray,
+    decrease: float,
+    tolerance: float,
+    max_sweeps: int,
+) -> tuple[float, bool]: ...
+def descend(
+    x: Matrix | SparseMatrix,
+    rows: ndarray,
+    labels: ndarray,
+    weights: ndarray | None,
+    smoothing: float,
+    *,
+    classes: int,
+    fit_bias: bool,
+    batch_rows: int,
+    rates: ndarray,
+    steps_before: int,
+    parameters: ndarray,
+    velocity: ndarray,
+    squares: ndarray | None,
+    penalty: ndarray,
+    momentum: float,
+    square_momentum: float,
+) -> float: ...
