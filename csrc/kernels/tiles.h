@@ -10,8 +10,10 @@
 #define DOT_ROWS (REGISTERS == 32 ? 6 : 3)
 #define OUTER_VECTORS (REGISTERS == 32 ? 4 : 2)
 #define OUTER_ROWS 6
+#define STREAM_ROWS 3
+#define STREAM_DEPTH 4
 /* How much of the shared dimension is done at a time, so that the reused operand stays in L1. */
-#define DOT_SLAB_BYTES 18432
+#define SLAB_BYTES 18432
 #define OUTER_SLAB 128
 
 /* `count` items in the fewest groups of at most `limit`, as even as possible, larger ones first. */
@@ -40,11 +42,10 @@ FL_INLINE void dot_tile(const int rows, const real *a, ptrdiff_t a_stride, const
             vec right = v_in_register(read(b[j] + k)); \
             FL_UNROLL for (int i = 0; i < rows; i++) sum[i][j] = v_fma(left[i], right, sum[i][j]); \
         } \
-        advance(ahead); \
     }
 #define READ_TAIL(p) v_load_first(p, (int)(depth - k), 0)
     ptrdiff_t k = 0;
-    for (; k + LANES <= depth; k += LANES) TURN(v_load)
+    for (; k + LANES <= depth; k += LANES, advance(ahead)) TURN(v_load)
     if (k < depth) TURN(READ_TAIL)
 #undef READ_TAIL
 #undef TURN
@@ -57,7 +58,7 @@ static void dots(fl_block a, fl_block b, fl_block c, fl_lookahead lookahead) {
     const ptrdiff_t vectors = fl_ceil_div(a.cols, LANES), vector_bytes = LANES * sizeof(real);
     /* Few rows of a stay in L1 for every row of b; of many, only the rows of b can. */
     const ptrdiff_t resident = a.rows <= 2 * 6 ? a.rows + FL_DOT_GROUP / 2 : 6;
-    const grouping slabs = group(vectors, DOT_SLAB_BYTES / vector_bytes / resident);
+    const grouping slabs = group(vectors, SLAB_BYTES / vector_bytes / resident);
     prefetcher ahead = spread(&lookahead, rows.groups * fl_ceil_div(b.rows, FL_DOT_GROUP) * vectors, c.data);
 
     for (ptrdiff_t s = 0, k = 0; s < slabs.groups; k += group_size(slabs, s++) * LANES) {
@@ -138,8 +139,52 @@ STRIP(strip_of_3, 3, false)
 STRIP(strip_of_4, 4, false)
 #undef STRIP
 
+/* c += a b for `rows` rows and STREAM_DEPTH columns of a, which stay in registers while b and c stream by. */
+FL_INLINE void stream_tile(const int rows, const real *a, ptrdiff_t a_row_stride, ptrdiff_t a_col_stride, const real *b,
+                           ptrdiff_t b_stride, ptrdiff_t width, real *c, ptrdiff_t c_stride, prefetcher *ahead) {
+    vec left[STREAM_ROWS][STREAM_DEPTH], sum[STREAM_ROWS];
+    FL_UNROLL for (int i = 0; i < rows; i++)
+        FL_UNROLL for (int k = 0; k < STREAM_DEPTH; k++) left[i][k] = v_set(a[i * a_row_stride + k * a_col_stride]);
+    for (ptrdiff_t j = 0; j < width; j += LANES, advance(ahead)) {
+        FL_UNROLL for (int i = 0; i < rows; i++) sum[i] = v_in_register(v_load(c + i * c_stride + j));
+        FL_UNROLL for (int k = 0; k < STREAM_DEPTH; k++) {
+            const vec right = v_in_register(v_load(b + k * b_stride + j));
+            FL_UNROLL for (int i = 0; i < rows; i++) sum[i] = v_fma(left[i][k], right, sum[i]);
+        }
+        FL_UNROLL for (int i = 0; i < rows; i++) v_store(c + i * c_stride + j, sum[i]);
+    }
+}
+
+FL_NOINLINE void streamed_outers(fl_block a, fl_block b, fl_block c, fl_lookahead lookahead) {
+    const grouping rows = group(a.rows, STREAM_ROWS);
+    const grouping slabs = group(b.cols / LANES, SLAB_BYTES / (ptrdiff_t)sizeof(vec) / (a.rows + STREAM_DEPTH / 2));
+    prefetcher ahead = spread(&lookahead, rows.groups * (a.cols / STREAM_DEPTH) * (b.cols / LANES), c.data);
+    for (ptrdiff_t s = 0, j = 0; s < slabs.groups; j += group_size(slabs, s++) * LANES)
+        for (ptrdiff_t k = 0; k < a.cols; k += STREAM_DEPTH)
+            for (ptrdiff_t g = 0, i = 0; g < rows.groups; i += group_size(rows, g++)) {
+                follow_index(&ahead);
+#define CASE(n) case n: \
+                stream_tile(n, (const real *)a.data + i * a.row_stride + k * a.col_stride, a.row_stride, a.col_stride, \
+                            (const real *)b.data + k * b.row_stride + j, b.row_stride, group_size(slabs, s) * LANES, \
+                            (real *)c.data + i * c.row_stride + j, c.row_stride, &ahead); break
+                switch (group_size(rows, g)) { CASE(1); CASE(2); CASE(3); }
+#undef CASE
+            }
+}
+
+/* A narrow strip down long rows misses L1, above all if their stride crowds them into a few cache sets. */
+FL_INLINE bool streams_better(fl_block a, fl_block b) {
+    const ptrdiff_t row_bytes = b.cols * (ptrdiff_t)sizeof(real), stride_bytes = b.row_stride * (ptrdiff_t)sizeof(real);
+    return REGISTERS == 16 && a.rows <= 24 && a.cols % STREAM_DEPTH == 0 && b.cols % LANES == 0 &&
+           (row_bytes >= 8192 || (row_bytes >= 1024 && stride_bytes % 1024 == 0));
+}
+
 static void outers(fl_block a, fl_block b, fl_block c, fl_lookahead lookahead) {
     if (a.rows == 0 || a.cols == 0 || b.cols == 0) return;
+    if (streams_better(a, b)) {
+        streamed_outers(a, b, c, lookahead);
+        return;
+    }
     const ptrdiff_t vectors = fl_ceil_div(b.cols, LANES);
     /* No strip is left with one vector, as that could not overlap another: with 16 registers an odd
      * count starts with a strip of three, on fewer rows at a time. */

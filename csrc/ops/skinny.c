@@ -3,7 +3,7 @@
 #include "ops/blocks.h"
 
 /* From this many rows on, it pays to copy the weights to aligned rows. */
-#define ROWS_TO_ALIGN_WEIGHTS 512
+#define ROWS_TO_ALIGN_WEIGHTS 128
 
 bool fl_is_skinny(fl_dtype real, ptrdiff_t classes, ptrdiff_t features) {
     return classes <= FL_FEW_CLASSES || (classes <= FL_TILE_CLASSES && classes * features * fl_size(real) <= FL_TILE_WEIGHT_BYTES);
