@@ -17,7 +17,9 @@ typedef enum {
     FL_BAD_LABEL,
     FL_BAD_SOFT_TARGET,
     FL_BAD_SAMPLE_WEIGHT,
-    FL_BAD_CLASS_WEIGHT
+    FL_BAD_CLASS_WEIGHT,
+    FL_INFINITE_INPUT,
+    FL_BAD_TREE
 } fl_status;
 
 /* Arithmetic is in FL_F32 or FL_F64, called `real`. The loader widens the others. */
@@ -89,6 +91,15 @@ static inline ptrdiff_t fl_size(fl_dtype dtype) {
 
 static inline void *fl_at(const void *data, fl_dtype dtype, ptrdiff_t index) {
     return (char *)data + index * fl_size(dtype);
+}
+
+static inline double fl_get(const void *data, fl_dtype real, ptrdiff_t index) {
+    return real == FL_F32 ? ((const float *)data)[index] : ((const double *)data)[index];
+}
+
+static inline void fl_put(void *data, fl_dtype real, ptrdiff_t index, double value) {
+    if (real == FL_F32) ((float *)data)[index] = (float)value;
+    else ((double *)data)[index] = value;
 }
 
 static inline fl_block fl_transposed(fl_block b) {

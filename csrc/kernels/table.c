@@ -4,10 +4,12 @@
 
 #include "kernels/copy.h"
 #include "kernels/descent.h"
+#include "kernels/distances.h"
 #include "kernels/elementary.h"
 #include "kernels/load.h"
 #include "kernels/loss.h"
 #include "kernels/probe.h"
+#include "kernels/residuals.h"
 #include "kernels/softmax.h"
 #include "kernels/sparse.h"
 #include "kernels/sums.h"
@@ -28,6 +30,15 @@ const fl_kernels FL_TABLE = {
     .sparse_scatter = sparse_scatter,
     .step = step,
     .sweep_coordinates = sweep_coordinates,
+    .add_residuals = add_residuals,
+    .distance = distance,
+    .distances_from = distances_from,
+    .two_least = two_least,
+    .finish_distances = finish_distances,
+    .root_bounds = root_bounds,
+    .loosen_bounds = loosen_bounds,
+    .list_below = list_below,
+    .add_offset = add_offset,
     .normalise = normalise,
     .sigmoid = sigmoid,
     .loss = loss,

@@ -63,6 +63,17 @@ static inline fl_matrix fl_ones(ptrdiff_t rows, const void *row_scale) {
     return ones;
 }
 
+static inline ptrdiff_t fl_total_cols(const fl_matrix *parts, int count) {
+    ptrdiff_t cols = 0;
+    for (int part = 0; part < count; part++) cols += parts[part].cols;
+    return cols;
+}
+
+static inline void fl_load_side_by_side(const fl_kernels *kernels, const fl_matrix *parts, int count, ptrdiff_t first, fl_block to) {
+    for (ptrdiff_t part = 0, col = 0; part < count; col += parts[part++].cols)
+        kernels->load(&parts[part], first, 0, fl_part(to, kernels->real, 0, to.rows, col, parts[part].cols));
+}
+
 static const fl_lookahead FL_NO_LOOKAHEAD = {NULL, 0, NULL, 0, 0};
 
 /* The memory that holds rows `first` onwards, where they lie together or are long. */

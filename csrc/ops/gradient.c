@@ -13,7 +13,7 @@ typedef struct {
     const void *bias;
     void *grad_x;
     fl_block sums_layout;
-    union { float f32[FL_MAX_BLOCK_ROWS]; double f64[FL_MAX_BLOCK_ROWS]; } ones;
+    fl_row_values ones;
 } sweep;
 
 static double sweep_block(const void *context, ptrdiff_t first, ptrdiff_t rows, void *partial, void *scratch) {
@@ -53,10 +53,7 @@ static fl_status run_sweep(sweep *s, fl_dtype real, const fl_matrix *x, const fl
     const fl_targets *targets = s->judge ? &s->judge->loss->targets : NULL;
     fl_status status = fl_open_skinny(&s->skinny, real, x, weight, classes + (targets && targets->binary));
     if (status != FL_OK) return status;
-    for (ptrdiff_t i = 0; i < s->skinny.block_rows; i++) {
-        if (real == FL_F32) s->ones.f32[i] = 1;
-        else s->ones.f64[i] = 1;
-    }
+    for (ptrdiff_t i = 0; i < s->skinny.block_rows; i++) fl_put(&s->ones, real, i, 1);
     s->grad_x = out.x;
     s->sums_layout = fl_layout(real, classes, x->cols, true);
     const ptrdiff_t weight_sums = fl_layout_bytes(real, s->sums_layout) / size;

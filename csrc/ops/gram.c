@@ -22,8 +22,7 @@ typedef struct {
 static fl_block load_rows(const plan *p, ptrdiff_t first, ptrdiff_t rows, void *scratch) {
     const fl_dtype real = p->kernels->real;
     const fl_block z = fl_place(real, p->rows_layout, rows, &scratch);
-    for (ptrdiff_t part = 0, col = 0; part < p->count; col += p->parts[part++].cols)
-        p->kernels->load(&p->parts[part], first, 0, fl_part(z, real, 0, rows, col, p->parts[part].cols));
+    fl_load_side_by_side(p->kernels, p->parts, p->count, first, z);
     return z;
 }
 
@@ -129,8 +128,7 @@ static fl_status sum_pairs_of_panels(plan *p) {
 }
 
 fl_status fl_gram(fl_dtype real, const fl_matrix *parts, int count, void *out, fl_dtype out_dtype) {
-    plan p = {.kernels = fl_kernels_for(real), .parts = parts, .count = count, .out_dtype = out_dtype};
-    for (int part = 0; part < count; part++) p.cols += parts[part].cols;
+    plan p = {.kernels = fl_kernels_for(real), .parts = parts, .count = count, .cols = fl_total_cols(parts, count), .out_dtype = out_dtype};
     if (p.cols == 0) return FL_OK;
     p.out = (fl_block){out, p.cols, p.cols, p.cols, 1};
     p.panels = fl_ceil_div(p.cols, p.kernels->panel);

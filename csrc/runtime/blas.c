@@ -64,6 +64,18 @@ bool fl_blas_accepts(fl_block b) {
 
 static int leading_dimension(fl_block b) { return (int)(is_column_major(b) ? b.col_stride : b.row_stride); }
 
+static void await_turn(void) {
+    for (int64_t now; (now = fl_read(&callers)) >= MAX_CALLERS || !fl_replace(&callers, now, now + 1);) fl_yield();
+}
+
+void fl_blas_absorb_rows(double *triangle, fl_block rows, int panel, double *scratch) {
+    const int m = (int)rows.rows, n = (int)rows.cols, trapezoid_rows = 0, ldb = (int)rows.col_stride;
+    int info;
+    await_turn();
+    library.dtpqrt(&m, &n, &trapezoid_rows, &panel, triangle, &n, rows.data, &ldb, scratch, &panel, scratch + (ptrdiff_t)panel * n, &info);
+    fl_increase(&callers, -1);
+}
+
 void fl_blas_multiply(fl_dtype real, fl_block a, fl_block b, fl_block c, bool accumulate) {
     static const float floats[] = {0, 1};
     static const double doubles[] = {0, 1};
@@ -74,7 +86,7 @@ void fl_blas_multiply(fl_dtype real, fl_block a, fl_block b, fl_block c, bool ac
     const int m = (int)c.rows, n = (int)c.cols, k = (int)a.cols;
     const int lda = leading_dimension(a), ldb = leading_dimension(b), ldc = leading_dimension(c);
     const void *constants = real == FL_F32 ? (const void *)floats : (const void *)doubles;
-    for (int64_t now; (now = fl_read(&callers)) >= MAX_CALLERS || !fl_replace(&callers, now, now + 1);) fl_yield();
+    await_turn();
     (real == FL_F32 ? library.sgemm : library.dgemm)(
         is_column_major(a) ? "N" : "T", is_column_major(b) ? "N" : "T", &m, &n, &k, fl_at(constants, real, 1),
         a.data, &lda, b.data, &ldb, fl_at(constants, real, accumulate), c.data, &ldc);

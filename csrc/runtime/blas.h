@@ -8,8 +8,12 @@ typedef void (*fl_gemm_function)(const char *transpose_a, const char *transpose_
                                  const int *k, const void *alpha, const void *a, const int *lda, const void *b,
                                  const int *ldb, const void *beta, void *c, const int *ldc);
 
+typedef void (*fl_tpqrt_function)(const int *m, const int *n, const int *l, const int *panel, double *a, const int *lda,
+                                  double *b, const int *ldb, double *t, const int *ldt, double *work, int *info);
+
 typedef struct {
     fl_gemm_function sgemm, dgemm;
+    fl_tpqrt_function dtpqrt;
     int (*get_threads)(void); /* both NULL where the library's threads cannot be limited */
     void (*set_threads)(int);
 } fl_blas;
@@ -28,5 +32,8 @@ int fl_blas_callers(void);
 bool fl_blas_accepts(fl_block b);
 /* c = a b, or c += a b. Needs a hold, and blocks that BLAS accepts. */
 void fl_blas_multiply(fl_dtype real, fl_block a, fl_block b, fl_block c, bool accumulate);
+/* Makes an upper triangle, stored by columns, that of a QR factorisation of itself above the column-major
+ * `rows`, which are spoilt. Needs a hold, and 2 * panel * rows.cols of scratch. */
+void fl_blas_absorb_rows(double *triangle, fl_block rows, int panel, double *scratch);
 
 #endif

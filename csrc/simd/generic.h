@@ -32,6 +32,8 @@ static inline vec v_mul(vec a, vec b) { EACH_LANE(lane, a.lane[i] * b.lane[i]); 
 static inline vec v_div(vec a, vec b) { EACH_LANE(lane, a.lane[i] / b.lane[i]); }
 static inline vec v_sqrt(vec a) { EACH_LANE(lane, (real)sqrt(a.lane[i])); }
 static inline vec v_fma(vec a, vec b, vec c) { return v_add(v_mul(a, b), c); }
+static inline vec v_fused(vec a, vec b, vec c) { EACH_LANE(lane, (real)fma(a.lane[i], b.lane[i], c.lane[i])); }
+static inline vec v_min(vec a, vec b) { EACH_LANE(lane, a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i]); }
 static inline vec v_max(vec a, vec b) { EACH_LANE(lane, a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]); }
 
 static inline vmask v_equal(vec a, vec b) { EACH_LANE(bits, 0 - (real_bits)(a.lane[i] == b.lane[i])); }

@@ -71,6 +71,8 @@ FL_INLINE vec v_mul(vec a, vec b) { return OP(vmulq)(a, b); }
 FL_INLINE vec v_div(vec a, vec b) { return OP(vdivq)(a, b); }
 FL_INLINE vec v_sqrt(vec a) { return OP(vsqrtq)(a); }
 FL_INLINE vec v_fma(vec a, vec b, vec c) { return OP(vfmaq)(c, a, b); }
+FL_INLINE vec v_fused(vec a, vec b, vec c) { return v_fma(a, b, c); }
+FL_INLINE vec v_min(vec a, vec b) { return OP(vminq)(a, b); }
 FL_INLINE vec v_max(vec a, vec b) { return OP(vmaxq)(a, b); }
 FL_INLINE vmask v_equal(vec a, vec b) { return OP(vceqq)(a, b); }
 FL_INLINE vmask v_less(vec a, vec b) { return OP(vcltq)(a, b); }

@@ -5,7 +5,8 @@
  *   v_set, v_load, v_store, v_load_u8
  *   v_load_first(p, n, fill), v_store_first(p, v, n)    touch only the first n entries, 0 < n < LANES
  *   v_add, v_sub, v_mul, v_div, v_sqrt, v_fma(a, b, c) = a b + c
- *   v_max(a, b)          NaN if b is NaN; either operand if a is
+ *   v_fused(a, b, c)     a b + c with one rounding, even where that is slow
+ *   v_max(a, b), v_min   NaN if b is NaN; either operand if a is
  *   v_equal, v_less, v_select(mask, yes, no), v_any
  *   v_sum, v_largest     over the lanes
  *   v_add_sums(p, v)     p[i] += v_sum(v[i]) for i < 4
@@ -29,6 +30,7 @@
 typedef double real;
 #define REAL FL_F64
 #define REAL_MIN DBL_MIN
+#define REAL_EPSILON DBL_EPSILON
 #define MANTISSA_BITS 52
 #define EXPONENT_BIAS 1023
 #define PIECE 2
@@ -36,6 +38,7 @@ typedef double real;
 typedef float real;
 #define REAL FL_F32
 #define REAL_MIN FLT_MIN
+#define REAL_EPSILON FLT_EPSILON
 #define MANTISSA_BITS 23
 #define EXPONENT_BIAS 127
 #define PIECE 4

@@ -8,6 +8,8 @@ FL_INLINE vec v_mul(vec a, vec b) { return OP(mul)(a, b); }
 FL_INLINE vec v_div(vec a, vec b) { return OP(div)(a, b); }
 FL_INLINE vec v_sqrt(vec a) { return OP(sqrt)(a); }
 FL_INLINE vec v_fma(vec a, vec b, vec c) { return OP(fmadd)(a, b, c); }
+FL_INLINE vec v_fused(vec a, vec b, vec c) { return v_fma(a, b, c); }
+FL_INLINE vec v_min(vec a, vec b) { return OP(min)(a, b); }
 FL_INLINE vec v_max(vec a, vec b) { return OP(max)(a, b); }
 
 FL_INLINE vec v_in_register(vec v) {

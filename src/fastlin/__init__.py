@@ -25,10 +25,18 @@ from fastlin._core.results import LossAndGradients
 __version__ = "0.1.0"
 
 __all__ = [
+    "PCA",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "KMeans",
+    "LinearRegression",
     "LogisticRegression",
     "LogisticRegressionCV",
     "LossAndGradients",
     "MiniBatchLogisticRegression",
+    "PolynomialRegression",
+    "Ridge",
+    "TableEncoder",
     "binary_cross_entropy",
     "binary_cross_entropy_grad",
     "cross_entropy",
@@ -38,36 +46,57 @@ __all__ = [
     "linear",
     "linear_backward",
     "linear_cross_entropy_grad",
+    "load",
     "log_softmax",
     "logsumexp",
+    "save",
     "set_num_threads",
     "show_config",
     "sigmoid",
     "softmax",
+    "split",
 ]
 
 # Imported on first use, as scikit-learn takes far longer to import than the kernels do.
-_ESTIMATORS = {
-    "LogisticRegression": "logistic",
-    "LogisticRegressionCV": "logistic_cv",
-    "MiniBatchLogisticRegression": "minibatch",
+_HOMES = {
+    "DecisionTreeClassifier": "_models.tree",
+    "DecisionTreeRegressor": "_models.tree",
+    "KMeans": "_models.kmeans",
+    "LinearRegression": "_models.least_squares",
+    "LogisticRegression": "_models.logistic",
+    "LogisticRegressionCV": "_models.logistic_cv",
+    "MiniBatchLogisticRegression": "_models.minibatch",
+    "PCA": "_models.pca",
+    "PolynomialRegression": "_models.polynomial",
+    "Ridge": "_models.least_squares",
+    "TableEncoder": "_tables.encoder",
+    "load": "_files.model_file",
+    "save": "_files.model_file",
+    "split": "_models.splitting",
 }
-_SUBMODULES = ("datasets",)
+_SUBMODULES = ("cython_api", "datasets", "plot", "torch")
 
 if TYPE_CHECKING:
     from fastlin import datasets
+    from fastlin._files.model_file import load, save
+    from fastlin._models.kmeans import KMeans
+    from fastlin._models.least_squares import LinearRegression, Ridge
     from fastlin._models.logistic import LogisticRegression
     from fastlin._models.logistic_cv import LogisticRegressionCV
     from fastlin._models.minibatch import MiniBatchLogisticRegression
+    from fastlin._models.pca import PCA
+    from fastlin._models.polynomial import PolynomialRegression
+    from fastlin._models.splitting import split
+    from fastlin._models.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from fastlin._tables.encoder import TableEncoder
 else:
 
     def __getattr__(name: str) -> Any:
         if name in _SUBMODULES:
             return importlib.import_module(f"fastlin.{name}")
-        if name not in _ESTIMATORS:
+        if name not in _HOMES:
             raise AttributeError(f"module 'fastlin' has no attribute {name!r}")
-        module = importlib.import_module(f"fastlin._models.{_ESTIMATORS[name]}")
-        return globals().setdefault(name, getattr(module, name))
+        return globals().setdefault(name, getattr(importlib.import_module(f"fastlin.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

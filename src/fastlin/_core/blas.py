@@ -5,7 +5,7 @@ import functools
 from typing import Any, NamedTuple
 
 import threadpoolctl
-from scipy.linalg import cython_blas
+from scipy.linalg import cython_blas, cython_lapack
 
 # By preference. NumPy's own OpenBLAS adds a suffix to these names, so it is never taken.
 _THREAD_CONTROLS = (
@@ -22,16 +22,17 @@ class Blas(NamedTuple):
     description: str
     sgemm: int
     dgemm: int
+    dtpqrt: int
     get_threads: int
     set_threads: int
 
 
-def _routine(name: str) -> int:
-    capsule = cython_blas.__pyx_capi__[name]
+def _routine(module: Any, name: str) -> int:
+    capsule = module.__pyx_capi__[name]
     get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
     get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     signature = get_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    if not signature.startswith(b"void (char *, char *, int *,"):
+    if not signature.replace(b"char *, ", b"").startswith(b"void (int *,"):
         raise ImportError(f"fastlin needs a BLAS with 32-bit integers; SciPy's {name} is {signature!r}")
     return int(get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
 
@@ -43,7 +44,11 @@ def _address(function: Any) -> int:
 @functools.cache
 def find_blas() -> Blas:
     """Return the library behind ``scipy.linalg.cython_blas``."""
-    routines = _routine("sgemm"), _routine("dgemm")
+    routines = (
+        _routine(cython_blas, "sgemm"),
+        _routine(cython_blas, "dgemm"),
+        _routine(cython_lapack, "dtpqrt"),
+    )
     libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
     for getter, setter in _THREAD_CONTROLS:
         for library in libraries:

@@ -8,6 +8,7 @@ cdef extern from "types.h" nogil:
     ctypedef enum fl_status:
         FL_OK, FL_NO_MEMORY, FL_HOST_ERROR
         FL_BAD_LABEL, FL_BAD_SOFT_TARGET, FL_BAD_SAMPLE_WEIGHT, FL_BAD_CLASS_WEIGHT
+        FL_INFINITE_INPUT, FL_BAD_TREE
 
     ctypedef enum fl_dtype:
         FL_F32, FL_F64, FL_F16, FL_U8, FL_I8, FL_U16, FL_I16, FL_U32, FL_I32, FL_U64, FL_I64
@@ -71,9 +72,11 @@ cdef extern from "runtime/pool.h" nogil:
 
 cdef extern from "runtime/blas.h" nogil:
     ctypedef void *fl_gemm_function
+    ctypedef void *fl_tpqrt_function
 
     ctypedef struct fl_blas:
         fl_gemm_function sgemm, dgemm
+        fl_tpqrt_function dtpqrt
         int (*get_threads)() noexcept nogil
         void (*set_threads)(int) noexcept nogil
 

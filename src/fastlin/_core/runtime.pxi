@@ -22,6 +22,7 @@ def _connect_blas():
     found = find_blas()
     blas.sgemm = <fl_gemm_function><size_t>found.sgemm
     blas.dgemm = <fl_gemm_function><size_t>found.dgemm
+    blas.dtpqrt = <fl_tpqrt_function><size_t>found.dtpqrt
     blas.get_threads = <int (*)() noexcept nogil><size_t>found.get_threads
     blas.set_threads = <void (*)(int) noexcept nogil><size_t>found.set_threads
     fl_install_blas(blas)
