@@ -1,0 +1,169 @@
+"""Chooses a model's complexity on the validation part, then fits it to both parts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+import fastlin
+from fastlin._models import checks
+from fastlin._tables import names
+from fastlin._training import scores
+from fastlin._training.problem import Problem
+from fastlin._training.request import MODELS, Request
+
+_PATIENCE = 2  # values in a row that bring no gain
+_DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 50)
+_MOST_DEGREE = 10
+_MOST_TERMS = 2000
+_MOST_POLYNOMIAL_WORK = 1e11  # rows times terms squared
+_MOST_CLUSTERS = 10
+_KEPT_VARIANCE = 0.95
+# With this many rows per weight the penalty hardly matters, and a few values are enough.
+_PLENTY_OF_ROWS = 1000
+
+
+class Search(NamedTuple):
+    parameter: str | None  # None if there was nothing to choose
+    candidates: list[Any]  # fitted to the training part alone
+    chosen: Any  # one of them
+    final: Any  # with the same settings, fitted to the validation part too
+
+
+def _estimator(problem: Problem, request: Request) -> Any:
+    estimator = getattr(fastlin, MODELS[problem.model][problem.task])()
+    known = estimator.get_params()
+    for name in request.settings.keys() - known.keys():
+        raise ValueError(f"{problem.model} has no setting {name!r}; {names.suggest(name, list(known))}")
+    defaults: dict[str, Any] = {"random_state": request.seed}
+    if problem.x.dtype == np.uint8:
+        defaults["input_scale"] = 1 / max(1, int(problem.x.max()))
+    if problem.encoder is not None and problem.encoder.categorical_features_:
+        defaults["categorical_features"] = problem.encoder.categorical_features_
+    if problem.model == "pca" and min(len(problem.train), problem.x.shape[1]) > 2:
+        defaults["n_components"] = _KEPT_VARIANCE
+    if problem.model == "kmeans" and problem.target.class_names:
+        defaults["n_clusters"] = len(problem.target.class_names)
+    settings = {name: value for name, value in defaults.items() if name in known} | dict(request.settings)
+    if isinstance(settings.get("class_weight"), dict) and problem.task == "classify":
+        settings["class_weight"] = _by_place(settings["class_weight"], problem.target.class_names)
+    return estimator.set_params(**settings)
+
+
+def _by_place(weights: dict[str, Any], class_names: list[str]) -> dict[int, Any]:
+    for name in weights.keys() - set(class_names):
+        raise ValueError(f"class_weight: there is no class {name!r}; {names.suggest(name, class_names)}")
+    return {class_names.index(name): weight for name, weight in weights.items()}
+
+
+def _inverse_penalties(problem: Problem, estimator: Any) -> list[float]:
+    """Rising, from one that leaves scores near 0. They follow the columns' size, so units do not matter."""
+    scale = checks.positive("input_scale", getattr(estimator, "input_scale", 1))
+    spread = float(problem.variances.sum()) * scale**2
+    first = round(2 * math.log10(0.02 / spread)) if 0 < spread < math.inf else -8
+    outputs = len(problem.target.classes) if problem.task == "classify" else 1
+    plenty = len(problem.train) >= _PLENTY_OF_ROWS * outputs * problem.x.shape[1]
+    steps = range(4, 13, 4) if plenty else range(14)
+    return [float(f"{10 ** ((first + step) / 2):.0e}") for step in steps]
+
+
+def _degrees(problem: Problem, estimator: Any) -> list[int]:
+    rows, columns = len(problem.train), problem.x.shape[1]
+
+    def affordable(degree: int) -> bool:
+        terms = math.comb(columns + degree, degree) if estimator.interactions else columns * degree + 1
+        return terms < min(rows, _MOST_TERMS) and rows * terms**2 <= _MOST_POLYNOMIAL_WORK
+
+    return [1, *filter(affordable, range(2, _MOST_DEGREE + 1))]
+
+
+def _grid(problem: Problem, estimator: Any) -> tuple[str | None, Sequence[Any]]:
+    """The parameter that sets the model's complexity, and its values from the simplest on."""
+    match problem.model:
+        case "logistic" | "minibatch":
+            return "C", _inverse_penalties(problem, estimator)
+        case "ridge":
+            return "alpha", [float(f"{1 / C:.0e}") for C in _inverse_penalties(problem, estimator)]
+        case "polynomial":
+            return "degree", _degrees(problem, estimator)
+        case "tree":
+            return "max_depth", _DEPTHS
+        case "kmeans" if not problem.target.class_names:
+            return "n_clusters", range(2, min(_MOST_CLUSTERS, len(problem.train)) + 1)
+    return None, ()
+
+
+def _along_a_path(problem: Problem, estimator: Any, Cs: Sequence[float], progress: bool) -> Search:
+    """Warm starts, on rows that are not copied."""
+    path = fastlin.LogisticRegressionCV()
+    shared = {name: value for name, value in estimator.get_params().items() if name in path.get_params()}
+    path.set_params(**shared | {"verbose": progress}, l1_ratios=[estimator.l1_ratio], Cs=Cs)
+    path.set_params(cv=[(problem.train, problem.validation)], patience=_PATIENCE, use_legacy_attributes=False)
+    path.fit(problem.x, problem.y)
+
+    def fitted(C: float, **state: Any) -> Any:
+        model = clone(estimator).set_params(C=C)
+        kept = ("classes_", "n_features_in_", "coef_", "intercept_", "loss_curve_", "converged_", "_widens")
+        vars(model).update({name: getattr(path, name) for name in kept}, **state)
+        return model
+
+    columns = problem.x.shape[1]
+    candidates = [
+        fitted(C, coef_=weights[:, :columns], intercept_=weights[:, columns:].sum(1))
+        for C, weights, result in zip(
+            path.Cs_.tolist(), path.coefs_paths_[0, 0], path.scores_[0, 0], strict=True
+        )
+        if not math.isnan(result)
+    ]
+    chosen = next(model for model in candidates if model.C == path.C_)
+    final = fitted(path.C_, n_iter_=np.array([len(path.loss_curve_) - 1], np.int32))
+    return Search("C" if len(Cs) > 1 else None, candidates, chosen, final)
+
+
+def silhouette(model: Any, problem: Problem) -> float:
+    """How much nearer validation rows are to their own centre than to the next: 0 to 1."""
+    distances = np.sort(model.transform(problem.part(problem.sample(problem.validation))[0]))
+    return float(np.mean(1 - distances[:, 0] / np.maximum(distances[:, 1], np.finfo(np.float32).tiny)))
+
+
+def _one_by_one(
+    problem: Problem, estimator: Any, parameter: str | None, values: Sequence[Any], progress: bool
+) -> Search:
+    from tqdm import tqdm
+
+    train, validation = problem.part(problem.train), problem.part(problem.validation)
+    watched = dict(zip(("X_val", "y_val"), validation, strict=True)) if problem.model == "minibatch" else {}
+    candidates, losses = [], []
+    for settings in tqdm(
+        [{parameter: value} for value in values] or [{}], unit="fit", disable=not progress, leave=False
+    ):
+        candidates.append(model := clone(estimator).set_params(**settings).fit(*train, **watched))
+        if parameter == "n_clusters":
+            losses.append(-silhouette(model, problem))
+        elif parameter:
+            result = scores.score(model, *validation)
+            losses.append(result[scores.criterion(result)])
+        # Degrees and depths often gain nothing for a step or two, as with XOR or an even function.
+        patience = _PATIENCE if parameter in ("C", "alpha") else 2 * _PATIENCE
+        if len(losses) > patience and min(losses[-patience:]) > min(losses[:-patience]):
+            break
+        if parameter == "max_depth" and model.get_depth() < model.max_depth:
+            break
+    del train
+    # A gain that is only rounding does not earn a more complex model.
+    slack = 1e-9 * float(problem.y.std()) if problem.task == "regress" else 0
+    chosen = candidates[int(np.argmax(np.less_equal(losses, min(losses) + slack))) if losses else 0]
+    return Search(parameter, candidates, chosen, clone(chosen).fit(problem.x, problem.y))
+
+
+def search(problem: Problem, request: Request) -> Search:
+    estimator = _estimator(problem, request)
+    parameter, values = _grid(problem, estimator)
+    if parameter in request.settings or request.settings.get("penalty", "l2") is None:
+        parameter, values = None, ()
+    if problem.model == "logistic":
+        Cs = values or [checks.positive("C", estimator.C, infinite=True)]
+        return _along_a_path(problem, estimator, Cs, request.progress)
+    return _one_by_one(problem, estimator, parameter, values, request.progress)
