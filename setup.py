@@ -23,6 +23,7 @@ X86_FLAGS = {
         "msvc": ["/arch:AVX512"],
     },
 }
+HEADERS = sorted(glob("csrc/**/*.h", recursive=True))
 
 
 def instruction_sets(compiler: str) -> dict[str, list[str]]:
@@ -38,7 +39,11 @@ class BuildWithKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         compiler = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
         ext.extra_compile_args = COMMON_FLAGS[compiler]
+        if ext.name == native.name:
+            ext.extra_objects = self.compile_tables(compiler)
+        super().build_extension(ext)
 
+    def compile_tables(self, compiler: str) -> list[str]:
         def compile_table(isa: str, flags: list[str], dtype: str) -> str:
             macros = [(f"FL_{isa.upper()}", None), ("FL_TABLE", f"fl_{isa}_{dtype}")]
             return self.compiler.compile(
@@ -56,8 +61,7 @@ class BuildWithKernels(build_ext):
         ]
         # MSVC sets itself up on its first call, which is not safe from several threads.
         with ThreadPoolExecutor(1 if compiler == "msvc" else os.cpu_count()) as pool:
-            ext.extra_objects = list(pool.map(lambda table: compile_table(*table), tables))
-        super().build_extension(ext)
+            return list(pool.map(lambda table: compile_table(*table), tables))
 
 
 native = Extension(
@@ -66,12 +70,16 @@ native = Extension(
         "src/fastlin/_core/native.pyx",
         *sorted(glob("csrc/ops/*.c") + glob("csrc/runtime/*.c")),
     ],
-    depends=[*glob("csrc/**/*.h", recursive=True), "csrc/kernels/table.c"],
+    depends=[*HEADERS, "csrc/kernels/table.c"],
     include_dirs=["csrc", numpy.get_include()],
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
 )
 
+cython_api = Extension(
+    "fastlin.cython_api", ["src/fastlin/cython_api.pyx"], depends=HEADERS, include_dirs=["csrc"]
+)
+
 setup(
-    ext_modules=cythonize([native], build_dir="build/cython", include_path=["src"]),
+    ext_modules=cythonize([native, cython_api], build_dir="build/cython", include_path=["src"]),
     cmdclass={"build_ext": BuildWithKernels},
 )

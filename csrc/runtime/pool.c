@@ -28,6 +28,7 @@ static fl_atomic thread_count = 1;
 static fl_mutex sleep_lock = FL_MUTEX_INIT;
 static fl_condition work_arrived = FL_CONDITION_INIT;
 static bool (*host_interrupted)(void);
+static FL_THREAD_LOCAL bool interrupts_allowed = true;
 
 static bool offers_work(int64_t ticket, int thread) {
     return FRONT(ticket) < BACK(ticket) && thread < THREADS(ticket);
@@ -73,7 +74,7 @@ FL_THREAD_FUNCTION(work) {
 static bool is_interrupted(void) {
     static FL_THREAD_LOCAL int64_t last_poll;
     const int64_t now = fl_nanoseconds();
-    if (!host_interrupted || now - last_poll < POLL_NANOSECONDS) return false;
+    if (!host_interrupted || !interrupts_allowed || now - last_poll < POLL_NANOSECONDS) return false;
     last_poll = now;
     return host_interrupted();
 }
@@ -142,5 +143,6 @@ void fl_init_pool(bool (*interrupted)(void)) {
     fl_after_fork(forget_workers);
 }
 
+void fl_allow_interrupts(bool allowed) { interrupts_allowed = allowed; }
 void fl_set_threads(int threads) { fl_write(&thread_count, fl_clamp(threads, 1, FL_MAX_THREADS)); }
 int fl_get_threads(void) { return (int)fl_read(&thread_count); }

@@ -24,6 +24,8 @@ fl_status fl_run(fl_job job);
 /* Call once before any other function here. During long jobs the calling thread asks `interrupted`
  * ten times a second; if it says yes, the job stops with FL_HOST_ERROR. It may be NULL. */
 void fl_init_pool(bool (*interrupted)(void));
+/* Whether this thread's jobs ask `interrupted`, as they do at first. */
+void fl_allow_interrupts(bool allowed);
 void fl_set_threads(int threads);
 int fl_get_threads(void);
 

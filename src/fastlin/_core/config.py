@@ -4,7 +4,31 @@ import math
 import os
 import sys
 
+import threadpoolctl
+
 from fastlin._core import native
+
+
+class _PoolController(threadpoolctl.LibController):
+    """Lets ``threadpoolctl.threadpool_limits`` govern our pool."""
+
+    user_api = internal_api = "fastlin"
+    filename_prefixes = ("native.",)
+    check_symbols = ("fastlin_set_num_threads",)
+
+    def get_num_threads(self) -> int:
+        return self.dynlib.fastlin_get_num_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        self.dynlib.fastlin_set_num_threads(num_threads)
+
+    def get_version(self) -> str:
+        from fastlin import __version__
+
+        return __version__
+
+
+threadpoolctl.register(_PoolController)
 
 
 def _words(path: str) -> list[str]:
