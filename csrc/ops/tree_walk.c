@@ -1,0 +1,134 @@
+/* Finding each row's leaf. A block of rows steps down together, so that no branch depends on the data and
+ * many cache misses overlap. Every index is checked as it is read: the arrays are the user's to change. */
+#include <math.h>
+#include <string.h>
+
+#include "ops/blocks.h"
+#include "ops/tree.h"
+#include "runtime/pool.h"
+
+#define MAX_BLOCK_ROWS 128
+#define MIN_BLOCK_ROWS 16
+#define BLOCK_BYTES (128 << 10)
+#define TASK_ROWS 1024
+
+typedef struct {
+    const fl_tree *tree;
+    const fl_matrix *x;
+    const fl_sparse *sparse;
+    int64_t *leaves;
+    ptrdiff_t rows, cols, block_rows, tasks;
+    fl_atomic status;
+} walk;
+
+typedef enum { SINGLES, DOUBLES, BYTES, COMPRESSED } storage;
+
+/* 1 to go left, 0 to go right, -1 for a corrupt node. */
+FL_NOINLINE int decide_unordered(const fl_tree *tree, int64_t node, double value) {
+    if (isnan(value)) return tree->missing_left[node] != 0;
+    int64_t low = tree->category_starts[node], high = tree->category_starts[node + 1];
+    if (low < 0 || high < low || high > tree->category_count) return -1;
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        if (tree->categories[middle] == value) return 1;
+        if (tree->categories[middle] < value) low = middle + 1;
+        else high = middle;
+    }
+    return 0;
+}
+
+FL_INLINE bool walk_block(const walk *job, fl_block block, ptrdiff_t first, const storage stored) {
+    const fl_tree tree = *job->tree;
+    const int64_t *const children[2] = {tree.right, tree.left};
+    int64_t *nodes = job->leaves + first;
+    int walking[MAX_BLOCK_ROWS], count = tree.left[0] == -1 ? 0 : (int)block.rows;
+    for (int i = 0; i < block.rows; i++) nodes[walking[i] = i] = 0;
+    while (count > 0) {
+        int kept = 0;
+        for (int i = 0; i < count; i++) {
+            const int row = walking[i];
+            const int64_t node = nodes[row], feature = tree.feature[node];
+            if ((uint64_t)feature >= (uint64_t)block.cols) return false;
+            const ptrdiff_t at = row * block.row_stride + (ptrdiff_t)feature * block.col_stride;
+            const double threshold = tree.threshold[node];
+            const double value = stored == SINGLES   ? ((const float *)block.data)[at]
+                                 : stored == DOUBLES ? ((const double *)block.data)[at]
+                                 : stored == BYTES   ? ((const uint8_t *)block.data)[at]
+                                                     : fl_sparse_value(job->sparse, first + row, (ptrdiff_t)feature);
+            int left = value <= threshold;
+            if (isunordered(value, threshold) && (left = decide_unordered(job->tree, node, value)) < 0) return false;
+            const int64_t child = children[left][node];
+            if (child <= node || child >= tree.nodes) return false;
+            nodes[walking[kept] = row] = child;
+            kept += tree.left[child] != -1;
+        }
+        count = kept;
+    }
+    return true;
+}
+
+/* In integers, which every compiler turns into vector code. */
+FL_INLINE bool line_has_infinity(const void *line, fl_dtype real, ptrdiff_t count, ptrdiff_t step) {
+    uint64_t doubles = 0;
+    uint32_t singles = 0;
+    for (ptrdiff_t i = 0; real == FL_F32 && i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, (const float *)line + i * step, 4);
+        singles |= 0 - (uint32_t)(bits << 1 == 0xFF000000u);
+    }
+    for (ptrdiff_t i = 0; real == FL_F64 && i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, (const double *)line + i * step, 8);
+        doubles |= ((bits & INT64_MAX) ^ 0x7FF0000000000000u) - 1;
+    }
+    return singles || doubles >> 63;
+}
+
+static bool has_infinity(fl_block block, fl_dtype real) {
+    if (fl_abs(block.row_stride) < fl_abs(block.col_stride)) block = fl_transposed(block);
+    if (block.col_stride == 1 && block.row_stride == block.cols) block.cols *= block.rows, block.rows = 1;
+    bool found = false;
+    for (ptrdiff_t i = 0; i < block.rows; i++) {
+        const void *line = fl_at(block.data, real, i * block.row_stride);
+        found |= block.col_stride == 1 ? line_has_infinity(line, real, block.cols, 1) : line_has_infinity(line, real, block.cols, block.col_stride);
+    }
+    return found;
+}
+
+static bool is_read_in_place(fl_dtype dtype) { return dtype == FL_F32 || dtype == FL_F64 || dtype == FL_U8; }
+
+static fl_status walk_rows(const walk *job, ptrdiff_t first, ptrdiff_t rows, void *scratch) {
+    fl_block block = {scratch, rows, job->cols, job->cols, 1};
+    if (job->sparse) {
+        const int64_t *starts = job->sparse->starts + first;
+        if (line_has_infinity((const double *)job->sparse->values + starts[0], FL_F64, (ptrdiff_t)(starts[rows] - starts[0]), 1)) return FL_INFINITE_INPUT;
+        return walk_block(job, block, first, COMPRESSED) ? FL_OK : FL_BAD_TREE;
+    }
+    const fl_dtype dtype = is_read_in_place(job->x->dtype) ? job->x->dtype : FL_F64;
+    if (dtype == job->x->dtype) block = fl_part(fl_in_place(job->x), dtype, first, rows, 0, job->cols);
+    else fl_kernels_for(FL_F64)->load(job->x, first, 0, block);
+    if (job->x->dtype <= FL_F16 && has_infinity(block, dtype)) return FL_INFINITE_INPUT;
+    const bool sound = dtype == FL_F32   ? walk_block(job, block, first, SINGLES)
+                       : dtype == FL_F64 ? walk_block(job, block, first, DOUBLES)
+                                         : walk_block(job, block, first, BYTES);
+    return sound ? FL_OK : FL_BAD_TREE;
+}
+
+static void walk_share(const void *context, ptrdiff_t index, void *scratch) {
+    walk *job = (walk *)context;
+    const ptrdiff_t end = fl_share(job->rows, job->tasks, index + 1);
+    for (ptrdiff_t first = fl_share(job->rows, job->tasks, index); first < end; first += job->block_rows) {
+        const fl_status status = walk_rows(job, first, fl_min(job->block_rows, end - first), scratch);
+        if (status != FL_OK) fl_write(&job->status, status);
+    }
+}
+
+fl_status fl_find_leaves(const fl_tree *tree, const fl_matrix *x, const fl_sparse *sparse, int64_t *leaves) {
+    walk job = {.tree = tree, .x = x, .sparse = sparse, .leaves = leaves, .rows = sparse ? sparse->rows : x->rows, .cols = sparse ? sparse->cols : x->cols};
+    const bool loaded = !sparse && !is_read_in_place(x->dtype), by_rows = loaded || (!sparse && fl_is_row_major(x));
+    const ptrdiff_t row_bytes = by_rows ? fl_max(1, job.cols) * (loaded ? 8 : fl_size(x->dtype)) : 1;
+    job.block_rows = fl_clamp(BLOCK_BYTES / row_bytes, loaded ? 1 : MIN_BLOCK_ROWS, MAX_BLOCK_ROWS);
+    job.tasks = fl_clamp(job.rows / fl_min(TASK_ROWS, 8 * job.block_rows), 1, FL_MAX_TASKS);
+    const fl_status status = fl_run((fl_job){walk_share, &job, job.tasks, loaded ? fl_min(job.block_rows, job.rows) * row_bytes : 0, 0});
+    return status != FL_OK ? status : (fl_status)fl_read(&job.status);
+}

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from layouts import generators
+from trees.brute_force import check_tree
+
+from fastlin import DecisionTreeClassifier, DecisionTreeRegressor
+
+CLASS_CRITERIA = ["gini", "entropy", "misclassification"]
+CRITERIA = [*CLASS_CRITERIA, "squared_error"]
+
+
+def random_column(rng, rows):
+    kind = rng.integers(6)
+    column = rng.normal(size=rows)
+    if kind == 1:
+        column = np.maximum(column, 0)
+    elif kind == 2:
+        column = 1.7e9 + rng.integers(rows, size=rows) * 2.0**-20
+    elif kind > 2:
+        column = rng.integers(rng.choice([1, 2, 5, 30, 70]), size=rows) - 2.0
+    if rng.random() < 0.3:
+        column[rng.random(rows) < rng.choice([0.02, 0.4, 1.0])] = np.nan
+    return column
+
+
+def random_problem(rng, criterion, rows, columns, categorical=0):
+    x = np.column_stack([random_column(rng, rows) for _ in range(columns)])
+    x[:, :categorical] = rng.choice([-1.5, 0, 1, 2, 7, 1e9, np.nan], (rows, categorical))
+    ranks = x.argsort(0).argsort(0) / rows
+    signal = ranks @ rng.normal(size=columns) + rng.normal(size=rows) * rng.choice([0.02, 0.5])
+    options = {"criterion": criterion, "categorical_features": list(range(categorical))}
+    rules = {
+        "max_depth": int(rng.integers(1, 6)),
+        "min_samples_leaf": int(rng.integers(2, 9)),
+        "min_samples_split": int(rng.integers(3, 30)),
+        "min_weight_fraction_leaf": rng.uniform(0, 0.15),
+        "min_impurity_decrease": rng.uniform(0, 0.01),
+    }
+    options |= {name: setting for name, setting in rules.items() if rng.random() < 0.25}
+    weights = [None, None, rng.exponential(size=rows), rng.integers(4, size=rows) * 1.0][rng.integers(4)]
+    if weights is not None:
+        weights[0] = 1
+    if criterion in CLASS_CRITERIA:
+        y = signal.argsort().argsort() * rng.choice([2, 3, 7]) // rows
+        return DecisionTreeClassifier(**options), x, y, weights
+    y = np.column_stack([signal, rng.normal(size=rows)]) if rng.random() < 0.3 else signal
+    y = np.round(y * 4) if rng.random() < 0.4 else y
+    return DecisionTreeRegressor(**options), x, abs(y) + (y == y[0]) if criterion == "poisson" else y, weights
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+class TestAgainstBruteForce:
+    @given(rng=generators, rows=st.integers(1, 70), columns=st.integers(1, 5))
+    def test_few_rows(self, criterion, rng, rows, columns):
+        model, x, y, weights = random_problem(rng, criterion, rows, columns)
+        check_tree(model.fit(x, y, weights), x, y, weights)
+
+    @pytest.mark.parametrize("seed", range(12))
+    def test_rows_enough_for_histograms(self, criterion, seed):
+        rng = np.random.default_rng(seed)
+        model, x, y, weights = random_problem(rng, criterion, 380, [2, 6, 36][seed % 3])
+        x = x.astype(np.float32) if seed % 2 else x
+        check_tree(model.fit(x, y, weights), x, y, weights)
+
+    @given(rng=generators, rows=st.integers(2, 60), numeric=st.integers(0, 1))
+    def test_categories(self, criterion, rng, rows, numeric):
+        model, x, y, weights = random_problem(rng, criterion, rows, 2 + numeric, categorical=2)
+        check_tree(model.fit(x, y, weights), x, y, weights)
