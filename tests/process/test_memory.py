@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from reference import assert_close, linear_cross_entropy_grad, logsumexp
+
+import fastlin
+from fastlin import cython_api
+
+pytestmark = pytest.mark.usefixtures("_blas_limit_is_kept")
+
+TOO_LONG = 2**50  # a row that no address space can hold
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: fastlin.linear(x, x[:2]),
+        lambda x: fastlin.logsumexp(x),
+        lambda x: fastlin.cross_entropy(x, np.zeros(len(x), int)),
+        lambda x: fastlin.cross_entropy(x, x),
+    ],
+)
+def test_scratch_memory_that_cannot_be_had_is_a_memory_error(call):
+    with pytest.raises(MemoryError, match="scratch"):
+        call(np.broadcast_to(np.uint8(1), (4, TOO_LONG)))
+    assert_close(fastlin.softmax(np.ones((5000, 100))), np.full((5000, 100), 0.01), float)
+
+
+def test_the_c_interface_has_a_status_for_it():
+    never_read = np.ones(1).ctypes
+    status = cython_api.linear_f64(never_read, never_read, None, 128, TOO_LONG, 2, never_read)
+    assert status == cython_api.Status.NO_MEMORY
+
+
+def test_more_than_2_to_the_31_elements(rng):
+    """Pages of zeros that are only read take no memory."""
+    x = np.zeros((2**21 + 50, 1024), np.uint8)
+    last = x[-60:] = rng.integers(9, size=(60, 1024))
+    weight = rng.standard_normal((3, 1024), np.float32) / 100
+    labels = np.arange(len(x)) % 3
+    assert_close(fastlin.linear(x, weight)[-60:], last @ weight.T, np.float32)
+    assert_close(fastlin.logsumexp(x)[-60:], logsumexp(last), np.float64)
+    result = fastlin.linear_cross_entropy_grad(x, weight, None, labels, reduction="sum")
+    expected = linear_cross_entropy_grad(last, weight, None, labels[-60:], reduction="sum")[2]
+    assert_close(result.grad_weight, expected, np.float32)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_inputs_and_results_that_span_more_than_2_to_the_31_elements(isa, order, rng):
+    values = rng.standard_normal((40, 40), np.float32)
+    try:
+        x, out = np.split(np.zeros((40, 2**31 // 38), np.float32)[:, :80], 2, axis=1)
+    except MemoryError:
+        pytest.skip("needs 9 GB of address space")
+    x, out = (x, out) if order == "C" else (x.T, out.T)
+    x[...] = values
+    for function in fastlin.softmax, fastlin.sigmoid, lambda x, out: fastlin.linear(x, x, out=out):
+        assert_close(function(x, out=out), function(values, out=None), np.float32)
