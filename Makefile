@@ -1,4 +1,4 @@
-# Each target sets up a virtual environment of its own. All that is needed is Python and a C compiler.
+# The targets set up virtual environments of their own. All that is needed is Python and a C compiler.
 PYTHON ?= python3
 DATA ?= digits
 SOURCES := setup.py pyproject.toml $(shell find csrc src/fastlin -type f ! -name '*.pyc' ! -name '*.so')
@@ -8,41 +8,49 @@ SOURCES := setup.py pyproject.toml $(shell find csrc src/fastlin -type f ! -name
 demo: .venv-demo/installed
 	.venv-demo/bin/fastlin train "$(DATA)"
 
-test: .venv-test/installed
-	.venv-test/bin/pytest $(ARGS)
+test: .venv-dev/installed
+	.venv-dev/bin/pytest $(ARGS)
 
 bench: .venv-bench/installed
 	.venv-bench/bin/fastlin bench $(ARGS)
 
-lint: .venv-lint/installed
-	.venv-lint/bin/ruff check
-	.venv-lint/bin/ruff format --check
-	.venv-lint/bin/mypy
+lint: .venv-dev/installed
+	.venv-dev/bin/ruff check
+	.venv-dev/bin/ruff format --check
+	.venv-dev/bin/mypy
 
-# The wheel is built from the sdist, so that both are known to be whole.
 wheel:
-	$(PYTHON) -m venv .venv-wheel
-	.venv-wheel/bin/pip install --quiet auditwheel build patchelf twine
 	rm -rf dist build/wheel
-	.venv-wheel/bin/python -m build --outdir build/wheel
+	$(MAKE) build/wheel/built
+	.venv-build/bin/pip install --quiet twine
 	mkdir dist
-	mv build/wheel/*.tar.gz dist
+	cp build/wheel/*.tar.gz dist
 ifeq ($(shell uname),Linux)
-	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+	.venv-build/bin/pip install --quiet auditwheel patchelf
+	PATH="$(CURDIR)/.venv-build/bin:$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
 else
-	mv build/wheel/*.whl dist
+	cp build/wheel/*.whl dist
 endif
-	.venv-wheel/bin/twine check --strict dist/*
+	.venv-build/bin/twine check --strict dist/*
+
+# One wheel serves every environment. It is built from the sdist, so that both are known to be whole.
+build/wheel/built: $(SOURCES)
+	$(PYTHON) -m venv .venv-build
+	.venv-build/bin/pip install --quiet build
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	.venv-build/bin/python -m build --outdir $(@D) > $(@D)/log 2>&1 || { cat $(@D)/log; exit 1; }
+	touch $@
 
 EXTRAS_demo :=
-EXTRAS_test := [test]
+EXTRAS_dev := [lint,test]
 EXTRAS_bench := [bench]
-EXTRAS_lint := [lint]
 
 .PRECIOUS: .venv-%/installed
-.venv-%/installed: $(SOURCES)
+.venv-%/installed: build/wheel/built
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet ".$(EXTRAS_$*)"
+	$(@D)/bin/pip install --quiet --force-reinstall --no-deps build/wheel/*.whl
+	$(@D)/bin/pip install --quiet "$$(echo build/wheel/*.whl)$(EXTRAS_$*)"
 	touch $@
 
 clean:

@@ -1,6 +1,8 @@
 """Builds the extension, with the kernels compiled once per instruction set and dtype."""
 
 import os
+import platform
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
@@ -16,6 +18,8 @@ COMMON_FLAGS = {
     "unix": ["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden", "-pthread"],
     "msvc": ["/std:c11", "/O2", "/fp:precise"],
 }
+# Linking with a user's -Ofast would make the whole process flush subnormals to zero.
+LINK_FLAGS = {"unix": ["-O3", "-pthread"], "msvc": []}
 X86_FLAGS = {
     "avx2": {"unix": ["-mavx2", "-mfma"], "msvc": ["/arch:AVX2"]},
     "avx512": {
@@ -25,9 +29,15 @@ X86_FLAGS = {
 }
 HEADERS = sorted(glob("csrc/**/*.h", recursive=True))
 
+# python.org's builds would otherwise compile every file for two architectures at once.
+if sys.platform == "darwin":
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+
 
 def instruction_sets(compiler: str) -> dict[str, list[str]]:
     target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
+    if target.count("-arch") > 1:
+        raise ValueError(f"ARCHFLAGS is {target!r}, but fastlin builds for one architecture at a time")
     if target.endswith(("x86_64", "amd64")):
         return {"generic": [], **{isa: flags[compiler] for isa, flags in X86_FLAGS.items()}}
     if target.endswith(("aarch64", "arm64")):
@@ -39,6 +49,7 @@ class BuildWithKernels(build_ext):
     def build_extension(self, ext: Extension) -> None:
         compiler = "msvc" if self.compiler.compiler_type == "msvc" else "unix"
         ext.extra_compile_args = COMMON_FLAGS[compiler]
+        ext.extra_link_args = LINK_FLAGS[compiler]
         if ext.name == native.name:
             ext.extra_objects = self.compile_tables(compiler)
         super().build_extension(ext)

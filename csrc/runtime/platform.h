@@ -17,7 +17,9 @@
 #endif
 
 #ifdef _WIN32
+#ifndef WIN32_LEAN_AND_MEAN
 #define WIN32_LEAN_AND_MEAN
+#endif
 #include <intrin.h>
 #include <process.h>
 #include <windows.h>
@@ -124,26 +126,37 @@ static inline void fl_free(void *memory) {
     if (memory) free((unsigned char *)memory - ((unsigned char *)memory)[-1]);
 }
 
-#if defined(FL_X86) && defined(_MSC_VER)
+#ifdef FL_X86
+/* Asked directly, as __builtin_cpu_supports needs a runtime library that some toolchains do not link. */
+#ifdef _MSC_VER
+static inline void fl_cpuid(int leaf, int words[4]) { __cpuidex(words, leaf, 0); }
+static inline unsigned fl_saved_state(void) { return (unsigned)_xgetbv(0); }
+#else
+static inline void fl_cpuid(int leaf, int words[4]) {
+    __asm__("cpuid" : "=a"(words[0]), "=b"(words[1]), "=c"(words[2]), "=d"(words[3]) : "a"(leaf), "c"(0));
+}
+
+static inline unsigned fl_saved_state(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+#endif
+
 /* A feature needs its bits in CPUID leaf 7, and a system that saves its registers. */
 static inline bool fl_x86_has(unsigned leaf7_bits, unsigned saved_state) {
     const unsigned fma_and_xsave = 1u << 12 | 1u << 27;
-    int basic[4], extended[4];
-    __cpuid(basic, 1);
-    __cpuidex(extended, 7, 0);
-    return ((unsigned)basic[2] & fma_and_xsave) == fma_and_xsave &&
-           (_xgetbv(0) & saved_state) == saved_state && ((unsigned)extended[1] & leaf7_bits) == leaf7_bits;
+    int limits[4], basic[4], extended[4];
+    fl_cpuid(0, limits);
+    fl_cpuid(1, basic);
+    fl_cpuid(7, extended);
+    return limits[0] >= 7 && ((unsigned)basic[2] & fma_and_xsave) == fma_and_xsave &&
+           (fl_saved_state() & saved_state) == saved_state && ((unsigned)extended[1] & leaf7_bits) == leaf7_bits;
 }
 
 static inline bool fl_has_avx2(void) { return fl_x86_has(1u << 5, 0x06); }
+/* The F, DQ, BW and VL parts. */
 static inline bool fl_has_avx512(void) { return fl_x86_has(1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, 0xE6); }
-#elif defined(FL_X86)
-static inline bool fl_has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
-
-static inline bool fl_has_avx512(void) {
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-}
 #endif
 
 #endif

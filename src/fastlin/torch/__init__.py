@@ -177,8 +177,8 @@ def linear_cross_entropy(
     outputs = linear_weight.shape[:-1]
     if input.ndim not in (1, 2) or not outputs or (input.ndim == 1 and len(outputs) > 1):
         raise ValueError(
-            f"input has shape {tuple(input.shape)} and linear_weight {tuple(linear_weight.shape)}, but they must "
-            "be (rows, features) and (classes, ..., features), or (features,) and (classes, features)"
+            f"input has shape {tuple(input.shape)} and linear_weight {tuple(linear_weight.shape)}, not "
+            "(rows, features) and (classes, ..., features), or (features,) and (classes, features)"
         )
     if linear_bias is not None and linear_bias.shape != outputs:
         raise ValueError(f"linear_bias has shape {tuple(linear_bias.shape)}, but must have {tuple(outputs)}")
