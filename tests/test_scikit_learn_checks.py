@@ -8,6 +8,11 @@ ESTIMATORS = [
     fastlin.LogisticRegression(l1_ratio=0.5),
     fastlin.LogisticRegressionCV(Cs=3, cv=3),
     fastlin.MiniBatchLogisticRegression(max_iter=100),
+    fastlin.LinearRegression(),
+    fastlin.Ridge(),
+    fastlin.PolynomialRegression(),
+    fastlin.PCA(),
+    fastlin.KMeans(2),
 ]
 WEIGHTS_AS_REPEATS = [
     "check_sample_weight_equivalence_on_dense_data",
@@ -18,6 +23,8 @@ WEIGHTS_AS_REPEATS = [
 def expected_failures(estimator):
     if isinstance(estimator, fastlin.MiniBatchLogisticRegression):
         return dict.fromkeys(WEIGHTS_AS_REPEATS, "repeated rows fall into other batches")
+    if isinstance(estimator, fastlin.KMeans):
+        return dict.fromkeys(WEIGHTS_AS_REPEATS, "the check shuffles the rows, so other seeds are drawn")
     return {}
 
 

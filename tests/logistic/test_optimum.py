@@ -12,6 +12,7 @@ from fastlin._solvers.logistic import costs
 from fastlin._solvers.logistic.objective import Penalty
 from fastlin._solvers.logistic.solver import LogisticSolver
 from fastlin._solvers.logistic.source import LabelledRows, MergedSource
+from fastlin._solvers.parts import Parts
 from fastlin._solvers.rows import DenseRows
 
 TALL = {"rows": (2000, 9000), "features": (10, 50), "classes": (2, 6)}
@@ -120,7 +121,7 @@ def test_a_source_of_uneven_chunks_gives_the_same_optimum(rows, l1, rng):
     values = []
     for source in (
         LabelledRows(DenseRows(x), y, 4),
-        MergedSource(lambda task: list(map(task, chunks))),
+        MergedSource(Parts(chunks)),
     ):
         solver = LogisticSolver(source, source.moments(), intercept=True, tolerance=1e-9, max_steps=500)
         values.append(solver.solve(Penalty(1e-4, l1)).values[-1])

@@ -46,12 +46,14 @@ cdef extern from "types.h" nogil:
     ctypedef struct fl_lookahead:
         pass
 
+    double fl_get(const void *, fl_dtype, ptrdiff_t)
     fl_matrix fl_as_matrix(fl_block, fl_dtype)
     fl_block fl_part(fl_block, fl_dtype, ptrdiff_t, ptrdiff_t, ptrdiff_t, ptrdiff_t)
 
 cdef extern from "ops/blocks.h" nogil:
     const fl_lookahead FL_NO_LOOKAHEAD
     fl_matrix fl_ones(ptrdiff_t, const void *)
+    ptrdiff_t fl_total_cols(const fl_matrix *, int)
 
 cdef extern from "runtime/dispatch.h" nogil:
     ctypedef struct fl_kernels:

@@ -117,6 +117,16 @@ cdef class Matrix:
         fl_kernels_for(self.real).load(weight, 0, weight.cols, fl_block(bias.data, weight.rows, 1, 1, 1))
         return bias
 
+    cdef int side_by_side(self, bint with_ones, Matrix beside, fl_matrix *parts) except -1:
+        """Lists this matrix, a column of ones (times `row_scale`) and `beside`. Returns their count."""
+        parts[0] = self.spec
+        parts[1] = fl_ones(self.spec.rows, self.spec.row_scale)
+        if beside is not None:
+            if beside.real != self.real or beside.spec.rows != self.spec.rows:
+                raise ValueError("matrices side by side must share their dtype and rows")
+            parts[1 + with_ones] = beside.spec
+        return 1 + with_ones + (beside is not None)
+
     def to_array(self):
         cdef ndarray result = empty_table(self.spec.rows, self.spec.cols, self.real)
         fl_kernels_for(self.real).load(&self.spec, 0, 0, fl_block(result.data, self.spec.rows, self.spec.cols, self.spec.cols, 1))
@@ -205,15 +215,8 @@ cdef class Matrix:
     def gram(self, bint with_ones, Matrix beside=None, *, bint widen=False):
         """``z.T @ z``, where z is this matrix, a column of ones (times `row_scale`) and `beside`."""
         cdef fl_matrix[3] parts
-        cdef int count = 1 + with_ones
-        cdef npy_intp cols = self.spec.cols + with_ones
-        parts[0] = self.spec
-        parts[1] = fl_ones(self.spec.rows, self.spec.row_scale)
-        if beside is not None:
-            if beside.real != self.real or beside.spec.rows != self.spec.rows:
-                raise ValueError("matrices side by side must share their dtype and rows")
-            parts[count] = beside.spec
-            count, cols = count + 1, cols + beside.spec.cols
+        cdef int count = self.side_by_side(with_ones, beside, parts)
+        cdef npy_intp cols = fl_total_cols(parts, count)
         cdef fl_dtype out_dtype = FL_F64 if widen else self.real
         cdef ndarray result = empty_table(cols, cols, out_dtype)
         cdef PyThreadState *state = self.start(cols)

@@ -4,13 +4,12 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Collection
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy import ndarray
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from fastlin._solvers.frame import Moments
 from fastlin._solvers.rows import CHUNK_ENTRIES, compressed
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -64,6 +63,10 @@ def flag(name: str, value: Any) -> bool:
     return bool(choice(name, value, (True, False)))
 
 
+def is_lazy(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
 def features(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, min_rows: int = 1) -> Any:
     """X as an array that the kernels can read, or as CSR or CSC. Its values are not looked at."""
     known = estimator.__dict__
@@ -74,8 +77,8 @@ def features(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, min_ro
             return X
     if np.ma.is_masked(X):
         raise ValueError("X has masked entries; fill them first")
-    if hasattr(X, "__dask_graph__"):
-        raise TypeError(f"{type(estimator).__name__} cannot take a Dask collection; compute it first")
+    if is_lazy(X):
+        raise TypeError(f"{type(estimator).__name__} cannot take a Dask collection here; compute it first")
     x = validate_data(
         estimator,
         X,
@@ -91,38 +94,41 @@ def features(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, min_ro
     return x
 
 
+def rows_for(estimator: Any, X: Any, fitted: str) -> Any:
+    """X as `features` gives it, for an estimator that has the attribute `fitted`."""
+    if fitted not in estimator.__dict__:
+        check_is_fitted(estimator, fitted)
+    return features(estimator, X, reset=False)
+
+
 def column_name(estimator: Any, column: int) -> str:
     names = getattr(estimator, "feature_names_in_", None)
     return f"column {column}" if names is None else f"column {names[column]!r}"
 
 
-def refuse_non_finite(estimator: Any, x: Any, rows: ndarray | None = None) -> None:
-    """Raises an error that names the first NaN or infinity in x, or in its `rows`, if there is one."""
-
-    def refuse(value: float, row: int, column: int) -> NoReturn:
-        what = "NaN" if np.isnan(value) else "infinity"
-        raise ValueError(f"X contains {what} in {column_name(estimator, column)}, row {row}")
-
+def find_non_finite(x: Any, rows: ndarray | None = None) -> tuple[str, int, int] | None:
+    """What the first NaN or infinity in x, or in its `rows`, is, and its row and column."""
     rows = np.arange(x.shape[0]) if rows is None else rows
     if not isinstance(x, ndarray):
         entries = x.tocsr()[rows].tocoo()
         for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
-            refuse(entries.data[at], rows[entries.row[at]], entries.col[at])
-        return
+            return "NaN" if np.isnan(entries.data[at]) else "infinity", rows[entries.row[at]], entries.col[at]
+        return None
     step = max(1, CHUNK_ENTRIES // x.shape[1])
     for first in range(0, len(rows), step):
         part = x[rows[first : first + step]]
         for row, column in np.argwhere(~np.isfinite(part))[:1]:
-            refuse(part[row, column], rows[first + row], column)
+            return "NaN" if np.isnan(part[row, column]) else "infinity", rows[first + row], column
+    return None
 
 
-def finite_moments(estimator: Any, moments: Moments, x: Any, rows: ndarray | None = None) -> Moments:
-    """The moments show whether X is finite, so that no pass is spent on asking."""
-    if not math.isfinite(moments.variance.max()):
-        refuse_non_finite(estimator, x, rows)
-        column = column_name(estimator, int(np.isfinite(moments.variance).argmin()))
-        raise ValueError(f"X is too large in {column}: its squares overflow")
-    return moments
+def refuse_non_finite(estimator: Any, x: Any, rows: ndarray | None = None) -> None:
+    if found := find_non_finite(x, rows):
+        raise non_finite_error(estimator, *found)
+
+
+def non_finite_error(estimator: Any, what: str, row: int, column: int) -> ValueError:
+    return ValueError(f"X contains {what} in {column_name(estimator, column)}, row {row}")
 
 
 def target(estimator: Any, y: Any, rows: int, *, several: bool = False) -> ndarray:
@@ -130,8 +136,11 @@ def target(estimator: Any, y: Any, rows: int, *, several: bool = False) -> ndarr
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
+    if is_lazy(y):
+        raise TypeError("y is a Dask collection but X is not; compute y first")
     if several:
-        y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+        if type(y) is not ndarray or y.ndim not in (1, 2) or not y.size:
+            y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
     elif type(y) is not ndarray or y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if len(y) != rows:
@@ -139,7 +148,8 @@ def target(estimator: Any, y: Any, rows: int, *, several: bool = False) -> ndarr
     return y
 
 
-def sample_weights(weights: Any, rows: int) -> ndarray | None:
+def sample_weights(weights: Any, rows: int, *, start: int | None = None) -> ndarray | None:
+    """With `start`, they are those of some rows from there on, and may all be 0."""
     if weights is None:
         return None
     weights = np.asarray(weights, float)
@@ -147,8 +157,25 @@ def sample_weights(weights: Any, rows: int) -> ndarray | None:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
-    if not (weights.min() >= 0 and 0 < weights.sum() < math.inf):
-        for row in np.flatnonzero(~((weights >= 0) & (weights < math.inf)))[:1]:
-            raise ValueError(f"sample_weight[{row}] is {weights[row]}, but must be finite and not negative")
-        raise ValueError("sample_weight must not be all zero, and its sum must be finite")
+    if not (weights.min() >= 0 and weights.max() < math.inf):
+        row = int(np.argmin((weights >= 0) & (weights < math.inf)))
+        place = f"sample_weight[{row + (start or 0)}]"
+        raise ValueError(f"{place} is {weights[row]}, but must be finite and not negative")
+    if start is None:
+        total_weight(weights.sum())
     return weights
+
+
+def total_weight(total: float) -> None:
+    if not 0 < total < math.inf:
+        raise ValueError("sample_weight must not be all zero, and its sum must be finite")
+
+
+def real_targets(y: ndarray) -> ndarray:
+    """One column per target, of a dtype that the kernels can read."""
+    if y.dtype not in _READABLE:
+        try:
+            y = y.astype(float, casting="unsafe" if y.dtype.kind in "OUS" else "same_kind")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"y must hold real numbers: {error}") from None
+    return y[:, None] if y.ndim == 1 else y

@@ -1,7 +1,6 @@
 """What the linear classifiers share: reading training data, and predicting."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,35 +10,40 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from fastlin._core import native
 from fastlin._models import checks, labels
 from fastlin._models.linear import LinearModelMixin
+from fastlin._models.reading import blockwise, naming_non_finite, read
 from fastlin._solvers.frame import Moments
-from fastlin._solvers.logistic.source import LabelledRows
-from fastlin._solvers.rows import CHUNK_ENTRIES, as_rows, with_both_classes
+from fastlin._solvers.logistic.source import LabelledRows, MergedSource
+from fastlin._solvers.parts import Part
+from fastlin._solvers.rows import CHUNK_ENTRIES, with_both_classes
 
 
 class Training(NamedTuple):
     source: LabelledRows  # its weights have mean 1
     moments: Moments
     weight_unit: float  # what a weight of 1 there is in the user's weights
-    x: Any
+    sparse: bool
+    x: Any  # None on Dask, where the source is a merged one
     y: ndarray
     kept: ndarray | None  # the rows of x whose weight is not 0, unless that is all of them
 
 
-@contextlib.contextmanager
-def progress_bar(verbose: Any, unit: str, total: int | None = None) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the objective after each step."""
-    if not verbose:
-        yield lambda _: None
-        return
-    from tqdm import tqdm
+def _classes_in(part: Part) -> ndarray:
+    return labels.encode(part.y)[0] if len(part.y) else part.y
 
-    with tqdm(total=total, unit=unit) as bar:
 
-        def observe(value: float) -> None:
-            bar.set_postfix_str(f"objective {value:.7g}", refresh=False)
-            bar.update()
-
-        yield observe
+def _labelled(
+    part: Part,
+    classes: ndarray,
+    codes: ndarray | None,
+    smoothing: float,
+    by_class: ndarray | None = None,
+    unit: float = 1.0,
+) -> LabelledRows:
+    codes = labels.locate(part.y, classes) if codes is None else codes
+    weights = None if part.weights is None else part.weights / unit
+    if by_class is not None:
+        weights = by_class[codes] * (1 / unit if weights is None else weights)
+    return LabelledRows(part.rows, codes, len(classes), weights, smoothing, part.start)
 
 
 class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
@@ -47,6 +51,7 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
     class_weight: Any
     cost_matrix: Any
     label_smoothing: float
+    _takes_dask = False
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, classes: ndarray | None = None, reset: bool = True
@@ -54,40 +59,46 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
         """Checks the data and sets `classes_`. Rows of weight 0 are as good as absent."""
         checks.positive("input_scale", self.input_scale)
         smoothing = checks.number("label_smoothing", self.label_smoothing, 0, 1)
-        x = checks.features(self, X, reset=reset)
-        y = checks.target(self, y, x.shape[0])
-        weights = checks.sample_weights(sample_weight, len(y))
-        rows, kept, counted = as_rows(x), None, y
-        if weights is not None and not weights.all():
-            kept = np.flatnonzero(weights)
-            rows, counted, weights = rows.take(kept), y[kept], weights[kept]
-        if classes is None:
-            classes, codes = labels.encode(counted)
+        data, y = read(self, X, y, sample_weight, reset=reset, dask=self._takes_dask)
+        part = data.parts.only()
+        if part and classes is None:
+            classes, codes = labels.encode(part.y)
         else:
-            codes = labels.locate(counted, classes)
+            if classes is None:
+                classes = labels.encode(np.concatenate(data.parts.each(_classes_in)))[0]
+            codes = None
         if len(classes) < 2:
-            among = "" if kept is None else " among the rows whose weight is not 0"
+            among = "" if data.shape[0] == len(y) else " among the rows whose weight is not 0"
             raise ValueError(
                 f"y needs at least 2 classes, but has only one class{among}: {classes.tolist()[0]!r}"
             )
         labels.check_costs(self.cost_matrix, self.class_weight, len(classes))
-        weights = labels.weigh(self.class_weight, classes, codes, weights)
-        unit = 1.0 if weights is None else float(weights.mean()) or 1.0
-        source = LabelledRows(
-            rows, codes, len(classes), None if weights is None else weights / unit, smoothing
-        )
+        label = functools.partial(_labelled, classes=classes, codes=codes, smoothing=smoothing)
+        by_class, weight = None, data.weight
+        if self.class_weight is not None:
+            totals = data.parts.sum(lambda part: label(part).class_totals)
+            by_class = labels.class_weights(self.class_weight, classes, totals)
+            weight = native.dot(by_class, totals)
+        unit = weight / data.shape[0] or 1.0
+        label = functools.partial(label, by_class=by_class, unit=unit)
+        source: Any = label(part) if part else MergedSource(data.parts.derive(label))
         self.classes_ = classes
-        return Training(source, checks.finite_moments(self, source.moments(), x, kept), unit, x, y, kept)
+        with naming_non_finite(self, data), np.errstate(all="ignore"):
+            moments = source.moments().checked()
+        return Training(source, moments, unit, data.sparse, part and part.x, y, part and part.kept)
 
+    @blockwise
     def decision_function(self, X: Any) -> ndarray:
         """Each class's score, or with two classes the second one's log-odds."""
         scores = self._apply(self._rows(X))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @blockwise
     def predict_proba(self, X: Any) -> ndarray:
         """Each class's probability, in the order of `classes_`."""
         return self._apply(self._rows(X), probabilities=True)
 
+    @blockwise
     def predict_log_proba(self, X: Any) -> ndarray:
         """The logarithms of `predict_proba`, finite also where a probability underflows to 0."""
         scores = with_both_classes(self._apply(self._rows(X)))
@@ -96,6 +107,7 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
             logs *= logs < -(2.0**-23)
         return logs
 
+    @blockwise
     def predict(self, X: Any) -> ndarray:
         """The most probable class or, with a `cost_matrix`, the one of least expected cost."""
         x = self._rows(X)

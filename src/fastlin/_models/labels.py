@@ -45,7 +45,7 @@ def _encode_objects(y: ndarray) -> tuple[ndarray, ndarray]:
 
 def locate(y: ndarray, classes: ndarray) -> ndarray:
     """Each row's place among known classes."""
-    found, labels = encode(y)
+    found, labels = encode(y) if len(y) else (y, np.zeros(0, np.int64))
     places = {label: place for place, label in enumerate(classes.tolist())}
     for label in found.tolist():
         if label not in places:
@@ -53,19 +53,24 @@ def locate(y: ndarray, classes: ndarray) -> ndarray:
     return np.array([places[label] for label in found.tolist()], np.int64)[labels]
 
 
-def weigh(class_weight: Any, classes: ndarray, labels: ndarray, weights: ndarray | None) -> ndarray | None:
-    """The rows' weights, times those of their classes."""
-    if class_weight is None:
-        return weights
+def class_weights(class_weight: Any, classes: ndarray, totals: ndarray) -> ndarray:
+    """Each class's factor, given the total weight of its rows."""
     if isinstance(class_weight, dict):
         by_class = compute_class_weight(class_weight, classes=classes, y=classes)
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(labels, weights, len(classes))
         by_class = totals.sum() / len(classes) / np.where(totals > 0, totals, 1)
     else:
         raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
     if not (np.isfinite(by_class).all() and by_class.min() >= 0 and by_class.any()):
         raise ValueError(f"class_weight must be finite, not negative and not all 0: {class_weight}")
+    return by_class
+
+
+def weigh(class_weight: Any, classes: ndarray, labels: ndarray, weights: ndarray | None) -> ndarray | None:
+    """The rows' weights, times those of their classes."""
+    if class_weight is None:
+        return weights
+    by_class = class_weights(class_weight, classes, np.bincount(labels, weights, len(classes)))
     return by_class[labels] * (1 if weights is None else weights)
 
 

@@ -9,7 +9,8 @@ from numpy import ndarray
 from sklearn.exceptions import ConvergenceWarning
 
 from fastlin._models import checks
-from fastlin._models.classifier import LinearClassifier, Training, progress_bar
+from fastlin._models.classifier import LinearClassifier, Training
+from fastlin._models.progress import progress_bar
 from fastlin._solvers.logistic.objective import Penalty
 from fastlin._solvers.logistic.solver import Fit, LogisticSolver
 
@@ -58,7 +59,7 @@ class ExactLogistic(LinearClassifier):
         return Penalty(strength * (1 - l1_share) / self.input_scale, strength * l1_share)
 
     def _accept(self, fit: Fit, data: Training) -> None:
-        self._keep(fit.model, data.moments, not isinstance(data.x, ndarray))
+        self._keep(fit.model, data.moments, data.sparse)
         self.loss_curve_ = np.array(fit.values)
         self.converged_ = bool(fit.converged and not fit.separable)
         if fit.separable:
@@ -122,6 +123,8 @@ class LogisticRegression(ExactLogistic):
     ['no', 'yes']
     """
 
+    _takes_dask = True
+
     def __init__(
         self,
         penalty: str | None = "deprecated",
@@ -163,7 +166,7 @@ class LogisticRegression(ExactLogistic):
 
     @checks.all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse rows X with labels y. A dense X is not copied."""
+        """Fit to dense, sparse or Dask rows X with labels y. A dense X is not copied."""
         data = self._read(X, y, sample_weight)
         weight = data.weight_unit * data.source.shape[0]
         penalty = self._penalty(self.C, self._l1_share(self.l1_ratio), weight)

@@ -10,7 +10,8 @@ from sklearn.utils import check_random_state
 
 from fastlin._core import native
 from fastlin._models import checks, labels
-from fastlin._models.classifier import LinearClassifier, Training, progress_bar
+from fastlin._models.classifier import LinearClassifier, Training
+from fastlin._models.progress import progress_bar
 from fastlin._models.splitting import hold_out
 from fastlin._solvers.frame import Moments
 from fastlin._solvers.logistic.source import LabelledRows

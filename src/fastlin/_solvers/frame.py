@@ -3,6 +3,7 @@
 A model is an array with one row per output: a weight per column, then the intercept if there is one.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,10 @@ from fastlin._core import native
 # Means further than this many deviations from 0 cost float32 too many digits unless taken off first.
 _FAR = 8.0
 _FLOAT32_RANGE = 1e12
+
+
+class NotFinite(ArithmeticError):
+    """Sums over the data are NaN or infinite. The caller knows the columns' names, and finds the cause."""
 
 
 class Moments(NamedTuple):
@@ -29,6 +34,11 @@ class Moments(NamedTuple):
         share, gap = other.weight / weight, other.mean - self.mean
         variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
         return Moments(weight, self.mean + share * gap, variance)
+
+    def checked(self) -> "Moments":
+        if not math.isfinite(self.variance.max()):
+            raise NotFinite
+        return self
 
 
 class Frame(NamedTuple):
@@ -52,6 +62,10 @@ class Frame(NamedTuple):
             return self
         columns = picked if self.columns is None else self.columns[picked]
         return self._replace(shift=self.shift[picked], scale=self.scale[picked], columns=columns)
+
+    def moved(self, offsets: ndarray) -> "Frame":
+        """The frame in which standardised rows are less by `offsets`, as nearly as its dtype allows."""
+        return self._replace(shift=(self.shift + offsets / self.scale).astype(self.dtype).astype(float))
 
     def to_stored(self, model: ndarray) -> ndarray:
         """The model that gives the same scores on the rows as they are stored."""

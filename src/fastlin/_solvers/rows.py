@@ -17,7 +17,9 @@ CHUNK_ENTRIES = 1 << 22
 _SPARSE_ENTRY_COST = 12
 
 
-class Rows(ABC):
+class Blocks(ABC):
+    """Rows that can be read a dense block at a time."""
+
     shape: tuple[int, int]
     dtype: np.dtype
     entries: int  # the cost of reading the rows, in dense entries
@@ -26,6 +28,16 @@ class Rows(ABC):
     def take(self, index: ndarray) -> Self:
         """Some of the rows."""
 
+    @abstractmethod
+    def dense_parts(self, frame: Frame, row_scale: ndarray | None = None) -> Iterator[tuple[slice, Matrix]]:
+        """The standardised rows, in at least one part."""
+
+    @abstractmethod
+    def to_array(self) -> ndarray:
+        """A copy in float64."""
+
+
+class Rows(Blocks):
     @abstractmethod
     def moments(self, weights: ndarray | None) -> Moments:
         """Exactly 0 variance marks a constant column. NaN or inf in any row reaches the result."""
@@ -52,10 +64,6 @@ class Rows(ABC):
         smoothing: float,
     ) -> tuple[float, ndarray]:
         """The summed cross-entropy of the scores."""
-
-    @abstractmethod
-    def dense_parts(self, frame: Frame, row_scale: ndarray | None = None) -> Iterator[tuple[slice, Matrix]]:
-        """The standardised rows, in at least one part."""
 
     @abstractmethod
     def row_gram(self, frame: Frame) -> ndarray:
@@ -96,6 +104,9 @@ class DenseRows(Rows):
 
     def take(self, index: ndarray) -> Self:
         return type(self)(self.x, index if self.index is None else self.index[index])
+
+    def to_array(self) -> ndarray:
+        return Matrix(self.x, np.float64, rows=self.index).to_array()
 
     def matrix(self, frame: Frame, row_scale: ndarray | None = None, squared: bool = False) -> Matrix:
         return Matrix(
@@ -214,6 +225,9 @@ class SparseRows(Rows):
         everything = len(index) == self.shape[0] and (np.diff(index) > 0).all()
         return self if everything else type(self)(self._by_rows[index])
 
+    def to_array(self) -> ndarray:
+        return self.x.astype(float).toarray()
+
     def moments(self, weights: ndarray | None) -> Moments:
         total = float(self.shape[0] if weights is None else weights.sum())
         shares = (np.ones(self.shape[0]) if weights is None else weights)[:, None] / (total or 1)
@@ -313,6 +327,11 @@ class SparseRows(Rows):
         return product
 
 
+def times(left: ndarray, right: ndarray) -> ndarray:
+    """A product whose bits, unlike NumPy's, do not depend on the thread count."""
+    return native.linear(left, right.T)
+
+
 def column_sums(values: ndarray) -> ndarray:
     return Matrix(values, values.dtype).weighted_sums(np.ones((len(values), 1), np.uint8), False)[0]
 
@@ -340,5 +359,7 @@ def cross_entropy_in_place(
     return float(losses.sum(dtype=float))
 
 
-def as_rows(x: Any) -> Rows:
+def as_rows(x: Any) -> Any:
+    if isinstance(x, Blocks):
+        return x
     return DenseRows(x) if isinstance(x, ndarray) else SparseRows(x)

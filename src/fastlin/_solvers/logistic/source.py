@@ -6,7 +6,7 @@ one row is binary. A row's curvature for class k is its weight times p[k] (1 - p
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from fastlin._core import native
 from fastlin._solvers.frame import Frame, Moments
+from fastlin._solvers.parts import Parts, merge
 from fastlin._solvers.rows import CHUNK_ENTRIES, Rows, column_sums
 
 
@@ -152,24 +153,13 @@ class LabelledRows:
         )
 
 
-def merge(sums: Iterable[Any]) -> Any:
-    """Adds answers up, part by part if they are lists or plain tuples."""
-
-    def add(first: Any, second: Any) -> Any:
-        if type(first) in (list, tuple):
-            return type(first)(map(operator.add, first, second))
-        return first + second
-
-    return functools.reduce(add, sums)
-
-
 class MergedSource:
-    """Separate sources as one. `each` applies a function to every one of them, wherever they are."""
+    """Separate sources as one."""
 
-    def __init__(self, each: Callable[[Callable[[Any], Any]], Sequence[Any]]) -> None:
-        self._each = each
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
         shapes, dtypes, entries, totals = zip(
-            *each(operator.attrgetter("shape", "dtype", "entries", "class_totals")), strict=True
+            *parts.each(operator.attrgetter("shape", "dtype", "entries", "class_totals")), strict=True
         )
         self.shape = sum(rows for rows, _ in shapes), shapes[0][1]
         self.dtype, self.entries, self.class_totals = (
@@ -179,10 +169,10 @@ class MergedSource:
         )
 
     def _sum(self, method: str, *arguments: Any) -> Any:
-        return merge(self._each(operator.methodcaller(method, *arguments)))
+        return self._parts.sum(operator.methodcaller(method, *arguments))
 
     def largest_score(self, frame: Frame, model: ndarray) -> float:
-        return max(self._each(operator.methodcaller("largest_score", frame, model)))
+        return max(self._parts.each(operator.methodcaller("largest_score", frame, model)))
 
     moments = functools.partialmethod(_sum, "moments")
     loss_and_gradient = functools.partialmethod(_sum, "loss_and_gradient")

@@ -1,0 +1,179 @@
+"""Ordinary least squares and ridge regression."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+from scipy.linalg import svdvals
+
+from fastlin._core import native
+from fastlin._models import checks
+from fastlin._models.linear import LinearModelMixin
+from fastlin._models.reading import naming_non_finite, read
+from fastlin._models.regressor import GaussianRegressor, penalties
+from fastlin._solvers.least_squares.solution import Solution
+from fastlin._solvers.least_squares.solver import LeastSquaresSolver
+from fastlin._solvers.rows import Blocks, as_rows
+
+_SOLVERS = ("auto", "cholesky", "lbfgs", "lsqr", "sag", "saga", "sparse_cg", "svd")
+_MOST_STEPS = 100_000
+
+
+class _LinearRegressor(LinearModelMixin, GaussianRegressor):
+    fit_intercept: bool
+    positive: bool
+    tol: float
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any, max_steps: int) -> Solution:
+        data, y = read(self, X, y, sample_weight, real_targets=True)
+        solver = LeastSquaresSolver(
+            data,
+            intercept=checks.flag("fit_intercept", self.fit_intercept),
+            positive=checks.flag("positive", self.positive),
+            tolerance=checks.number("tol", self.tol),
+            max_steps=max_steps,
+        )
+        with naming_non_finite(self, data):
+            solution = self._solve(solver, penalties(alpha, y.shape[1] if y.ndim > 1 else 1), y.ndim == 1)
+        self._keep(solution.model, solution.moments, data.sparse, np.sqrt(solution.target_variance) / 8)
+        self.coef_, self.intercept_ = self._per_target(self.coef_), self._per_target(self.intercept_)
+        return solution
+
+    def _means(self, x: Any) -> ndarray:
+        coef, intercept = self.coef_, self.intercept_
+        if self._one_target:
+            coef, intercept = np.asarray(coef)[None], [intercept]
+        return self._map(x, coef, intercept)
+
+    def _columns(self, x: Any) -> Blocks:
+        return as_rows(x)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearRegression(_LinearRegressor):
+    """Least squares, accurate whatever the columns' units. Of equally good fits, the one of least norm.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+    tol : float, default 1e-8
+        For large sparse problems, the factor by which the gradient must shrink.
+    positive : bool, default False
+        Allows no negative coefficient.
+    copy_X, n_jobs
+        Accepted for scikit-learn's sake, with no effect.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or array of shape (n_targets,)
+    sigma_ : float or array of shape (n_targets,)
+        The noise's maximum-likelihood standard deviation.
+    coef_stderr_, intercept_stderr_
+        Standard errors. They are NaN where ``predict(X, return_std=True)`` is refused.
+    rank_ : int, or None if the solver did not find it out
+    singular_ : array
+        The singular values of the centred X that are not 0, where the standard errors are known.
+
+    Examples
+    --------
+    >>> model = LinearRegression().fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+    >>> model.coef_.tolist(), float(model.intercept_)
+    ([2.0], 1.0)
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-8,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+
+    @checks.all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense, sparse or Dask rows X, with one or several targets per row."""
+        solution = self._fit(X, y, sample_weight, 0.0, _MOST_STEPS)
+        self.rank_ = None if solution.parameters is None else round(solution.parameters)
+        factor = solution.factor
+        self._keep_errors(factor, None if factor is None else native.linear(self._centre, factor))
+        return self
+
+    @property
+    def singular_(self) -> ndarray:
+        factor = self.__dict__.get("_factors", [None])[0]
+        if factor is None:
+            raise AttributeError("singular_ is known only after a fit that gave standard errors")
+        return 1 / svdvals(factor)[::-1]
+
+
+class Ridge(_LinearRegressor):
+    """Least squares plus ``alpha * sum(coef_**2)``. The intercept is not penalised.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,), default 1.0
+    fit_intercept : bool, default True
+    max_iter : int, optional
+    tol : float, default 1e-8
+        For large sparse problems, the most steps and the factor by which the gradient must shrink.
+    positive : bool, default False
+        Allows no negative coefficient.
+    copy_X, solver, random_state
+        Accepted for scikit-learn's sake, with no effect.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or array of shape (n_targets,)
+    sigma_ : float or array of shape (n_targets,)
+        The noise's maximum-likelihood standard deviation.
+    n_iter_ : array of shape (n_targets,)
+        The steps of conjugate gradients, or 1 for a factorisation.
+
+    Examples
+    --------
+    >>> Ridge(alpha=2.0).fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).coef_.tolist()
+    [1.0]
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-8,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+
+    @checks.all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense, sparse or Dask rows X, with one or several targets per row."""
+        checks.choice("solver", self.solver, _SOLVERS)
+        max_steps = _MOST_STEPS if self.max_iter is None else checks.whole("max_iter", self.max_iter, 1)
+        solution = self._fit(X, y, sample_weight, self.alpha, max_steps)
+        self.n_iter_ = np.full(len(solution.model), solution.steps or 1)
+        return self

@@ -1,0 +1,186 @@
+"""Polynomial regression, solved in a well-conditioned basis and reported in the user's."""
+
+import itertools
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+
+from fastlin._core import native
+from fastlin._models import checks
+from fastlin._models.linear import finite_scores, result_type
+from fastlin._models.reading import naming_non_finite, read
+from fastlin._models.regressor import GaussianRegressor, penalties
+from fastlin._solvers import polynomials
+from fastlin._solvers.frame import Frame, NotFinite
+from fastlin._solvers.least_squares.solution import Solution
+from fastlin._solvers.least_squares.solver import MOST_GRAM_COLUMNS, LeastSquaresSolver
+from fastlin._solvers.parts import Data, Part, Parts
+from fastlin._solvers.polynomials import ExpandedRows, Expansion
+from fastlin._solvers.rows import as_rows
+
+_FUNCTIONS: dict[str, Any] = {
+    "abs": np.abs,
+    "cos": np.cos,
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "sqrt": np.sqrt,
+    "tanh": np.tanh,
+}
+_MOST_DEGREE = 100
+_STORED_ENTRIES = 1 << 20  # an expansion this small is made just once
+_FEW_TERMS = 300
+
+
+class PolynomialRegression(GaussianRegressor):
+    """Least squares on the powers and products of the columns, and on other functions of each.
+
+    Parameters
+    ----------
+    degree : int from 1 to 100, default 2
+    interactions : bool, default True
+        Whether terms may mix columns. There may be up to 20,000 terms.
+    basis : sequence of {"abs", "cos", "exp", "log", "sin", "sqrt", "tanh"}, default ()
+        Each adds that function of every column, after the polynomial's terms.
+    alpha : float or array of shape (n_targets,), default 0.0
+        Adds ``alpha * sum(coef_**2)`` to the squared error, as `Ridge` does.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_terms,) or (n_targets, n_terms)
+        In the user's units, in the order of `get_feature_names_out`. `predict` does not go through them.
+    intercept_ : float or array of shape (n_targets,)
+    sigma_ : float or array of shape (n_targets,)
+        The noise's maximum-likelihood standard deviation.
+    coef_stderr_, intercept_stderr_
+        Standard errors. They are NaN with a penalty, or without more rows than parameters.
+
+    Examples
+    --------
+    >>> model = PolynomialRegression().fit([[0.0], [1.0], [2.0], [3.0]], [1.0, 6.0, 17.0, 34.0])
+    >>> model.get_feature_names_out().tolist(), model.coef_.tolist()
+    (['x0', 'x0^2'], [2.0, 3.0])
+    """
+
+    def __init__(
+        self, degree: int = 2, *, interactions: bool = True, basis: Any = (), alpha: Any = 0.0
+    ) -> None:
+        self.degree = degree
+        self.interactions = interactions
+        self.basis = basis
+        self.alpha = alpha
+
+    @checks.all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X, with one or several targets per row."""
+        given, y = read(self, X, y, sample_weight, real_targets=True, dask=False)
+        part, (rows, features) = given.parts.only(), given.shape
+        width = self._settle_terms(features)
+        alphas = penalties(self.alpha, part.y.shape[1])
+        with naming_non_finite(self, given):
+            low, high = self._ranges(part.x if part.kept is None else part.x[part.kept])
+            # The least norm is then what picks the fit, and it is measured on the monomials.
+            plain = width > max(rows, _FEW_TERMS)
+            self._constants = (
+                polynomials.plain_constants(features) if plain else polynomials.constants_for(low, high)
+            )
+            expansion = self._expansion()
+            expanded: Any = ExpandedRows(part.rows, expansion)
+            if plain or expanded.entries <= _STORED_ENTRIES:
+                expanded = expanded.to_array()
+            with np.errstate(all="ignore"):
+                conversion = None if plain else expansion.to_monomials(np.eye(width + 1))
+            if conversion is not None and not np.isfinite(conversion).all():
+                raise ValueError(f"the coefficients of degree {self.degree} would overflow; rescale X")
+            data = Data(Parts([Part(expanded, part.y, part.weights)]))
+            solver = LeastSquaresSolver(data, units=None if conversion is None else conversion[1:, 1:])
+            solution = self._solve(solver, alphas, y.ndim == 1)
+        self._report(solution, conversion, with_errors=not alphas.any())
+        return self
+
+    def _settle_terms(self, features: int) -> int:
+        """Checks the parameters, and returns the number of terms."""
+        self._degree = checks.whole("degree", self.degree, 1)
+        checks.number("degree", self._degree, 1, _MOST_DEGREE)
+        self._interactions = checks.flag("interactions", self.interactions)
+        names = [self.basis] if isinstance(self.basis, str) or not np.iterable(self.basis) else self.basis
+        self._basis = [str(checks.choice("each name in basis", name, tuple(_FUNCTIONS))) for name in names]
+        width = polynomials.count_terms(features, self._degree, self._interactions)
+        width += features * len(self._basis)
+        if width > MOST_GRAM_COLUMNS:
+            size = f"{8 * width**2 // 10**9:,} GB" if width < 1e12 else "more memory than there is"
+            raise ValueError(
+                f"degree {self._degree} on {features} columns makes {width:,} terms, whose Gram matrix would "
+                f"take {size}; the limit is {MOST_GRAM_COLUMNS:,}. Lower the degree or set interactions=False"
+            )
+        return width
+
+    def _ranges(self, x: Any) -> tuple[ndarray, ndarray]:
+        """Each column's least and greatest value, which must be within the functions' domains."""
+        low, high = (
+            np.ravel(ends if isinstance(x, ndarray) else ends.toarray()).astype(float)
+            for ends in (x.min(0), x.max(0))
+        )
+        if not (np.isfinite(low).all() and np.isfinite(high).all()):
+            raise NotFinite
+        for name, ends in itertools.product(self._basis, (low, high)):
+            with np.errstate(all="ignore"):
+                outside = np.flatnonzero(~np.isfinite(_FUNCTIONS[name](ends)))
+            for column in outside[:1]:
+                where = checks.column_name(self, column)
+                raise ValueError(f"{name} is not finite at {ends[column]:g}, which X holds in {where}")
+        return low, high
+
+    def _expansion(self) -> Expansion:
+        terms = polynomials.terms_of(self.n_features_in_, self._degree, self._interactions)
+        return Expansion(terms, self._constants, [_FUNCTIONS[name] for name in self._basis])
+
+    def _report(self, solution: Solution, conversion: ndarray | None, with_errors: bool) -> None:
+        """Monomials cancel heavily, so the unrounded solution is converted in exact arithmetic."""
+        self._model, factor = solution.model, solution.factor if with_errors else None
+        model = np.roll(solution.model, 1, axis=1)
+        intercept_factor = None if factor is None else -native.linear(self._centre, factor)
+        if conversion is not None:
+            fractions = np.frompyfunc(Fraction, 1, 1)
+            exact = fractions(model)
+            if solution.rest is not None:
+                exact += fractions(np.roll(solution.rest, 1, axis=1))
+            model = np.array([self._expansion().to_monomials(row).astype(float) for row in exact])
+            if factor is not None:
+                converted = native.linear(np.c_[intercept_factor, factor], conversion)
+                intercept_factor, factor = converted[:, 0], converted[:, 1:]
+        self.coef_, self.intercept_ = (
+            self._per_target(model[:, 1:].copy()),
+            self._per_target(model[:, 0].copy()),
+        )
+        self._keep_errors(factor, intercept_factor)
+
+    def _columns(self, x: Any) -> ExpandedRows:
+        return ExpandedRows(as_rows(x), self._expansion())
+
+    def _means(self, x: Any) -> ndarray:
+        rows = self._columns(x)
+        frame = Frame(np.zeros(rows.shape[1]), np.ones(rows.shape[1]), True)
+        scores = np.concatenate([z.scores(self._model) for _, z in rows.dense_parts(frame)])
+        if self._basis and not np.isfinite(scores).all():
+            checks.refuse_non_finite(self, x)
+            self._ranges(x)
+        return finite_scores(self, x, scores).astype(result_type(x), copy=False)
+
+    def get_feature_names_out(self, input_features: Any = None) -> ndarray:
+        """The name of each entry of `coef_`, such as ``"x0^2 x1"`` or ``"log(x0)"``."""
+        check_is_fitted(self, "coef_")
+        columns = _check_feature_names_in(self, input_features)
+        names = [
+            " ".join(columns[j] + f"^{term.count(j)}" * (term.count(j) > 1) for j in sorted(set(term)))
+            for term in self._expansion().terms.terms[1:]
+        ]
+        return np.array(names + [f"{name}({column})" for name in self._basis for column in columns], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

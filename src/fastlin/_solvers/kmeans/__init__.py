@@ -1,0 +1,1 @@
+"""k-means: seeding, and Lloyd's iterations."""

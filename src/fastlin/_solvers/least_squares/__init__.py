@@ -1,0 +1,1 @@
+"""Least squares and ridge: a Gram matrix where that is accurate, and other means where it is not."""

@@ -1,0 +1,188 @@
+"""Least squares by Cholesky where the columns allow it and by QR where not, then refined if need be."""
+
+from functools import cached_property, partial
+
+import numpy as np
+from numpy import ndarray
+
+from fastlin._core import native
+from fastlin._solvers import sums
+from fastlin._solvers.covariance import Scatter, scatter
+from fastlin._solvers.frame import Frame, Moments, NotFinite
+from fastlin._solvers.least_squares import factors
+from fastlin._solvers.least_squares.solution import Solution
+from fastlin._solvers.parts import Data, Part
+from fastlin._solvers.rows import times
+
+_EPSILON = float(np.finfo(float).eps)
+# A Gram matrix's rounding is magnified about this much: harmless below the first, curable below the second.
+_ACCURATE, _REFINABLE = 1e4, 1e11
+_EXACT_FIT = 1e-6  # an unexplained share of the variance too small to find by subtraction
+_SMALL_PROBLEM = 1e5  # entries times targets, up to which refinement costs next to nothing
+_MOST_REFINEMENTS = 8
+
+
+class DirectSolver:
+    """Works on columns and targets scaled by powers of two. Constant columns take no part.
+
+    `units` is a matrix that turns the weights of the stored columns into the user's, if they differ.
+    """
+
+    def __init__(self, data: Data, intercept: bool, units: ndarray | None = None) -> None:
+        self.data, self.intercept, self.features = data, intercept, data.shape[1]
+        self.frame, self.targets = data.survey(intercept), data.survey(intercept, Part.targets_at)
+        self.scatter: Scatter | None = None
+        if data.shape[0] > self.features:
+            self.scatter = scatter(data, self.frame, self.targets)
+            self.frame, self.targets = self.scatter.frame, self.scatter.targets or self.targets
+            offsets, squares = self.scatter.offsets, self.scatter.products.diagonal()
+        else:
+            offsets, squares = self._reduced[1], np.square(self._reduced[0]).sum(0)
+        if not np.isfinite(squares).all():
+            raise NotFinite
+        scale = np.concatenate([self.frame.scale, self.targets.scale])
+        means = np.concatenate([self.frame.shift, self.targets.shift]) * scale + offsets * intercept
+        self.means, self.target_means = means[: self.features], means[self.features :]
+        self.squares, self.target_squares = np.maximum(squares[: self.features], 0), squares[self.features :]
+        self.live: slice | ndarray = slice(0, self.features)
+        # Under a matrix of units, a constant column's weight can still lower the norm.
+        if not (self.squares.all() or (units is not None and self.squares.any())):
+            self.live = np.flatnonzero(self.squares)
+        self.units = (self.frame.scale if units is None else units * self.frame.scale)[..., self.live]
+
+    @cached_property
+    def _reduced(self) -> tuple[ndarray, ndarray]:
+        """Few rows with the centred columns' and targets' Gram matrix, and the means about the shifts."""
+        rows = self.data.parts.sum(partial(sums.triangle, frame=self.frame, targets=self.targets)).rows
+        if not self.intercept:
+            return rows, np.zeros(rows.shape[1])
+        return sums.centred(rows), native.linear(rows[:, 0], rows[:, 1:].T) / self.data.weight
+
+    @cached_property
+    def _noise(self) -> ndarray:
+        """How much of each column could be rounding, in storing it or in factorising it."""
+        squares, kind = self.squares[self.live], self.data.dtype
+        stored = 4 * float(np.finfo(kind).eps) if kind in (np.float32, np.float64) else 0
+        whole, centred = np.sqrt(squares + self.data.weight * self.means[self.live] ** 2), np.sqrt(squares)
+        ours = 16 * _EPSILON * (len(squares) ** 0.5 + self.data.shape[0] ** 0.25)
+        return np.maximum(np.minimum(stored * whole, 1e-2 * centred), ours * centred) + (squares == 0)
+
+    @cached_property
+    def _basis(self) -> factors.Basis:
+        rows = self._reduced[0]
+        return factors.Basis(rows[:, self.live], rows[:, self.features :], self._noise, self.units)
+
+    def by_gram(self, alpha: float, targets: ndarray) -> Solution | None:
+        """None if the Gram matrix is too ill-conditioned."""
+        if not self.scatter or not self.squares.any() or (alpha and self.units.ndim == 2):
+            return None
+        products, live = self.scatter.products, self.live
+        penalty = alpha * self.units**2 if alpha else 0.0
+        factor = factors.from_gram(products[live][:, live], self.squares[live] + penalty)
+        if factor is None:
+            return None
+        inverse = np.einsum("ij,ij->j", factor, factor)
+        growth = native.dot(inverse, self.scatter.squares[live] + penalty)
+        if not (growth < _REFINABLE and (alpha or native.dot(inverse, self._noise**2) < 0.1)):
+            return None
+        projected = native.linear(products[self.features + targets][:, live], factor)
+        weights = times(projected, factor)
+        squares = self.target_squares[targets] - (projected * projected).sum(1)
+        if alpha:
+            squares -= (weights * weights * penalty).sum(1)
+        accurate = growth < _ACCURATE and (squares >= _EXACT_FIT * self.target_squares[targets]).all()
+        large = self.data.entries * len(targets) > _SMALL_PROBLEM and self.units.ndim == 1
+        return self._finish(alpha, targets, weights, factor, squares, 0 if accurate and large else growth)
+
+    def by_qr(self, alpha: float, targets: ndarray) -> Solution:
+        if not self.squares.any():
+            nothing = np.zeros((len(targets), 0))
+            return self._finish(alpha, targets, nothing, np.zeros((0, 0)), self.target_squares[targets], 0)
+        weights, factor = self._basis.solve(alpha, targets)
+        # With a matrix of units, the penalty's own gradient would be too inexact to refine by.
+        growth = 0 if alpha and self.units.ndim == 2 else 1 / _EPSILON
+        return self._finish(alpha, targets, weights, factor, self._misfit(weights, targets), growth)
+
+    def positive(self, alpha: float, targets: ndarray) -> Solution:
+        from scipy.optimize import nnls
+
+        rows, lengths = self._reduced[0], np.sqrt(self.squares[self.live])
+        weights = np.zeros((len(targets), len(lengths)))
+        if len(lengths):
+            matrix = np.concatenate([rows[:, self.live], np.diag(np.sqrt(alpha) * self.units)]) / lengths
+            for at, target in enumerate(targets):
+                wanted = np.concatenate([rows[:, self.features + target], np.zeros(len(lengths))])
+                weights[at] = nnls(matrix, wanted, maxiter=30 * len(lengths))[0] / lengths
+        return self._finish(alpha, targets, weights, None, self._misfit(weights, targets), 0)
+
+    def _misfit(self, weights: ndarray, targets: ndarray) -> ndarray:
+        rows = self._reduced[0]
+        return np.square(native.linear(rows[:, self.live], weights) - rows[:, self.features + targets]).sum(0)
+
+    def _with_intercept(self, weights: ndarray, level: ndarray) -> ndarray:
+        """The model of uncentred columns whose mean score is `level`."""
+        model = np.zeros((len(weights), self.features + 1))
+        model[:, self.live] = weights
+        if self.intercept:
+            model[:, -1] = level - native.linear(self.means, model[:, :-1])
+        return model
+
+    def _finish(
+        self,
+        alpha: float,
+        targets: ndarray,
+        weights: ndarray,
+        factor: ndarray | None,
+        squares: ndarray,
+        growth: float,
+    ) -> Solution:
+        """Refines unless `growth`, by which a solve magnifies rounding, is 0. Then undoes the scaling."""
+        model = self._with_intercept(weights, self.target_means[targets])
+        rest = np.zeros_like(model)
+        if growth and factor is not None:
+            model, rest, squares = self._refine(alpha, targets, model, factor, growth)
+        scale, target_scale = self.frame.scale, self.targets.scale[targets]
+        unscale = np.append(scale, 1) / target_scale[:, None]
+        moments = Moments(
+            self.data.weight, self.means / scale, self.squares / self.data.weight / scale / scale
+        )
+        squares = np.maximum(squares, 0) / target_scale / target_scale
+        variance = self.target_squares[targets] / self.data.weight / target_scale / target_scale
+        solution = Solution(model * unscale, squares, moments, np.maximum(variance, 0), rest * unscale)
+        if factor is None:
+            return solution
+        parameters = len(factor) - (alpha and alpha * np.square(factors.in_units(factor, self.units)).sum())
+        unscaled = np.zeros((len(factor), self.features))
+        unscaled[:, self.live] = factor
+        unscaled *= scale
+        return solution._replace(factor=unscaled, parameters=float(parameters))
+
+    def _refine(
+        self, alpha: float, targets: ndarray, model: ndarray, factor: ndarray, growth: float
+    ) -> tuple[ndarray, ndarray, ndarray]:
+        """Newton steps on residuals of twice the precision. Scaling by powers of two keeps the data exact."""
+        frame = Frame(np.zeros(self.features), self.frame.scale, True)
+        chosen = None if len(targets) == len(self.targets.scale) else targets
+        target_frame = Frame(np.zeros(len(targets)), self.targets.scale[targets], False, columns=chosen)
+        lengths, last = np.sqrt(np.append(self.squares, 0)), np.full(len(model), np.inf)
+        refined = sums.Twofold(model, np.zeros_like(model))
+        for _ in range(_MOST_REFINEMENTS):
+            model = refined.high
+            ask = partial(sums.exact_residuals, frame=frame, targets=target_frame, model=model)
+            answer = self.data.parts.sum(ask)
+            slopes = answer.high + answer.low
+            total, squares = slopes[:, -2], slopes[:, -1]
+            slope = (slopes[:, :-2] - total[:, None] * self.means)[:, self.live]
+            if alpha:
+                slope -= alpha * self.units**2 * model[:, self.live]
+            weights = times(native.linear(slope, factor), factor)
+            step = self._with_intercept(weights, total / self.data.weight)
+            size, whole = np.abs(step * lengths).max(1), np.abs(model * lengths).max(1)
+            gaining = size < last / 2
+            refined = sums.Twofold(model, np.zeros_like(model)) + sums.Twofold(
+                step * gaining[:, None], 0 * step
+            )
+            if not (gaining & (size * min(1, 1e3 * growth * _EPSILON) > 2 * _EPSILON * whole)).any():
+                break
+            last = np.where(gaining, size, 0)
+        return refined.high, refined.low, squares

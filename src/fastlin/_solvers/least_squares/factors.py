@@ -1,0 +1,80 @@
+"""Inverse factors F, with which the solution for a gradient g is ``g @ F.T @ F``.
+
+Weights are those of scaled columns. `units` turns them into the user's, in which the penalty and the
+least norm are measured: it is a vector of factors, or a matrix to multiply by.
+"""
+
+import numpy as np
+from numpy import ndarray
+from scipy import linalg
+from scipy.linalg import lapack
+
+from fastlin._core import native
+from fastlin._solvers.rows import times
+
+
+def in_units(rows: ndarray, units: ndarray) -> ndarray:
+    return rows * units if units.ndim == 1 else native.linear(rows, units)
+
+
+def from_gram(gram: ndarray, diagonal: ndarray) -> ndarray | None:
+    """With `diagonal` for the matrix's own. None if it is not positive definite."""
+    matrix = np.array(gram)
+    matrix.reshape(-1)[:: len(matrix) + 1] = diagonal
+    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0].T
+
+
+def _sorted_qr(matrix: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """Pivoted QR, accurate row by row however their sizes differ."""
+    order = np.argsort(-np.abs(matrix).max(1), kind="stable")
+    q, r, pivots = linalg.qr(matrix[order], mode="economic", pivoting=True, check_finite=False)
+    return q[np.argsort(order)], r, pivots
+
+
+def _inverse(upper: ndarray) -> ndarray:
+    return lapack.dtrtri(upper)[0]
+
+
+class Basis:
+    """The columns that stand out from their noise, and how the others follow from them."""
+
+    def __init__(self, rows: ndarray, targets: ndarray, noise: ndarray, units: ndarray) -> None:
+        q, r, pivots = linalg.qr(rows / noise, mode="economic", pivoting=True, check_finite=False)
+        self.rank = rank = int(np.cumprod(np.abs(r.diagonal()) > 1).sum())
+        self._upper = r[:rank, :rank] * noise[pivots[:rank]]
+        self._targets, self._units = times(q[:, :rank].T, targets), units
+        # Row i holds weights that act as one unit of the i-th basic column does, with the least norm.
+        self._embedding = np.zeros((rank, len(noise)))
+        self._embedding[np.arange(rank), pivots[:rank]] = 1
+        if rank < len(noise):
+            inverse = _inverse(r[:rank, :rank])
+            shares = linalg.solve_triangular(r[:rank, :rank], r[:rank, rank:], check_finite=False)
+            # A share within the noise is none, and between unlike units it would be magnified.
+            if rank < len(rows):
+                shares[np.abs(shares) < np.sqrt((inverse * inverse).sum(1))[:, None]] = 0
+            shares *= noise[pivots[rank:]] / noise[pivots[:rank], None]
+            self._spread_over_dependents(shares, pivots)
+
+    def _spread_over_dependents(self, shares: ndarray, pivots: ndarray) -> None:
+        rank, units = self.rank, self._units
+        if units.ndim == 1:
+            self._embedding[:, pivots[rank:]] = shares
+            q, r, order = _sorted_qr((self._embedding / units).T)
+            self._embedding[order] = times(_inverse(r), q.T) / units
+            return
+        idle = np.empty((len(units) - rank, len(units)))
+        idle[:, pivots] = np.c_[-shares.T, np.eye(len(idle))]
+        q, r, order = _sorted_qr(in_units(idle, units).T)
+        amounts = native.linear(times(in_units(self._embedding, units), q), _inverse(r))
+        self._embedding -= times(amounts, idle[order])
+
+    def solve(self, alpha: float, targets: ndarray) -> tuple[ndarray, ndarray]:
+        """The weights of those targets, and the inverse factor."""
+        upper, projected, embedding = self._upper, self._targets[:, targets], self._embedding
+        if alpha:
+            penalty = np.sqrt(alpha) * in_units(embedding, self._units).T
+            q, upper, order = _sorted_qr(np.concatenate([upper, penalty]))
+            projected, embedding = times(q[: self.rank].T, projected), embedding[order]
+        basic = linalg.solve_triangular(upper, projected, check_finite=False)
+        return times(basic.T, embedding), times(_inverse(upper).T, embedding)

@@ -1,0 +1,68 @@
+"""The way in to the least-squares solvers: picks the method by shape, and by what the data bear."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy import ndarray
+
+from fastlin._core import native
+from fastlin._solvers.least_squares.direct import DirectSolver
+from fastlin._solvers.least_squares.indirect import IndirectSolver
+from fastlin._solvers.least_squares.solution import Solution
+from fastlin._solvers.parts import Data
+
+MOST_GRAM_COLUMNS = 20_000
+_CHEAP = 1e8  # multiply-adds
+_CHEAP_WIDE = 1e6
+_ITERATIONS = 200  # what conjugate gradients cost, in multiply-adds of a factorisation per entry read
+
+
+class LeastSquaresSolver:
+    """Minimises ``sum(weights * residuals**2) + alpha * sum(user's weights**2)``; of ties, the latter."""
+
+    def __init__(
+        self,
+        data: Data,
+        *,
+        intercept: bool = True,
+        positive: bool = False,
+        tolerance: float = 1e-8,
+        max_steps: int = 100_000,
+        units: ndarray | None = None,
+    ) -> None:
+        self.data, self.intercept, self.positive, self.units = data, intercept, positive, units
+        self.tolerance, self.max_steps = tolerance, max_steps
+
+    @cached_property
+    def _direct(self) -> DirectSolver:
+        return DirectSolver(self.data, self.intercept, self.units)
+
+    @cached_property
+    def _indirect(self) -> IndirectSolver:
+        return IndirectSolver(self.data, self.intercept)
+
+    def solve(self, alpha: float, targets: ndarray) -> Solution:
+        with native.single_threaded_blas(), np.errstate(all="ignore"):
+            return self._factorise(alpha, targets) or self._indirect.by_conjugate_gradients(
+                alpha, targets, self.tolerance, self.max_steps
+            )
+
+    def _factorise(self, alpha: float, targets: ndarray) -> Solution | None:
+        data, (rows, features) = self.data, self.data.shape
+        if self.positive:
+            if features > MOST_GRAM_COLUMNS:
+                raise ValueError(f"positive=True takes up to {MOST_GRAM_COLUMNS} columns, not {features}")
+            return self._direct.positive(alpha, targets)
+        side = min(rows, features)
+        dense_cost, local = rows * features * side, data.parts.only() is not None
+        budget = max(_CHEAP, _ITERATIONS * data.entries) if data.sparse else np.inf
+        if side**3 / 3 > budget or (side if local else features) > MOST_GRAM_COLUMNS:
+            return None
+        solution = None
+        if rows > features:
+            solution = self._direct.by_gram(alpha, targets)
+        elif local and self.units is None and dense_cost > _CHEAP_WIDE:
+            solution = self._indirect.by_row_gram(alpha, targets)
+        if solution or 4 * dense_cost > budget:
+            return solution
+        return self._direct.by_qr(alpha, targets)

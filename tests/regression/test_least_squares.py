@@ -1,0 +1,208 @@
+import exact
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, sparse, stats
+from sklearn.exceptions import ConvergenceWarning
+
+import fastlin
+from fastlin import LinearRegression, Ridge
+
+
+def reference(x, y, alpha=0.0, weights=None, intercept=True):
+    """By SVD, with the least norm. For columns of like sizes."""
+    x, weights = x.astype(float), np.ones(len(x)) if weights is None else weights
+    centre, level = (np.average(part, 0, weights) * intercept for part in (x, y))
+    roots = np.sqrt(weights)
+    u, s, vt = np.linalg.svd((x - centre) * roots[:, None], full_matrices=False)
+    gains = np.divide(s, s**2 + alpha, out=np.zeros_like(s), where=s > 1e-10 * s[0])
+    coef = ((y - level).T * roots) @ u * gains @ vt
+    return coef, level - coef @ centre
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_problems_match_extended_precision(seed):
+    rng = np.random.default_rng(seed)
+    rows, features = rng.integers(12, 60), rng.integers(1, 7)
+    mixing = np.eye(features) * 10.0 ** -rng.integers(0, 8) + 1
+    z = rng.standard_normal((rows, features)) @ mixing + rng.choice([0, 1, 1e3], features)
+    scales = 10.0 ** rng.integers(-9, 10, features)
+    y = z @ rng.standard_normal(features) + rng.choice([1e-9, 1, 100]) * rng.standard_normal(rows)
+    x, intercept = np.asarray(z * scales, order="CF"[seed % 2]), seed % 5 > 0
+    alpha = 10.0 ** rng.integers(-6, 4) * (seed % 3 == 0)
+    weights = rng.uniform(1, 5, rows) if seed % 4 == 0 else None
+    model = Ridge(alpha) if alpha else LinearRegression()
+    model.set_params(fit_intercept=intercept).fit(x, y, weights)
+    coef, level, errors, squares = exact.least_squares(x, y, alpha, weights, intercept)
+    np.testing.assert_allclose(model.coef_ * scales, coef * scales, atol=1e-12 * np.abs(coef * scales).max())
+    assert model.intercept_ == pytest.approx(level, rel=1e-9)
+    assert model.sigma_**2 * (rows if weights is None else weights.sum()) == pytest.approx(squares, rel=1e-4)
+    if not alpha:
+        found = np.r_[model.coef_stderr_, model.intercept_stderr_][: len(errors)]
+        np.testing.assert_allclose(found, errors, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (2, 1), (5, 5), (8, 30), (60, 700), (4000, 40), (900, 300)])
+@pytest.mark.parametrize("alpha", [0.0, 0.5])
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("flaw", ["none", "weights", "no intercept", "dependent"])
+def test_every_shape_and_form(rng, shape, alpha, form, flaw):
+    x = rng.standard_normal(shape) * (rng.random(shape) < (0.05 if min(shape) > 10 else 1))
+    x[:, 0] += 3
+    y = x[:, :2] + rng.standard_normal((shape[0], 2))
+    weights = rng.integers(0, 4, shape[0]) + np.eye(shape[0])[0] if flaw == "weights" else None
+    if flaw == "dependent" and shape[1] > 4:
+        x[:, 1], x[:, 2], x[0] = 7.1, x[:, 3] - 2 * x[:, 4], x[-1]
+        x[0] = x[-1]
+    model = Ridge(alpha, fit_intercept=flaw != "no intercept", tol=1e-11).fit(form(x), y, weights)
+    coef, intercept = reference(x, y, alpha, weights, model.fit_intercept)
+    np.testing.assert_allclose(model.coef_, coef, atol=1e-8)
+    np.testing.assert_allclose(model.intercept_, intercept, atol=1e-8)
+    np.testing.assert_allclose(model.predict(form(x)), x @ coef.T + intercept, atol=1e-7)
+    squares = np.average((y - x @ coef.T - intercept) ** 2, 0, weights)
+    np.testing.assert_allclose(model.sigma_, np.sqrt(squares), atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(3000, 1200), (900, 5000)])
+@pytest.mark.parametrize("alpha", [0.0, 0.1])
+def test_large_sparse_problems(rng, shape, alpha):
+    x = sparse.random_array(shape, density=0.005, format="csr", rng=rng)
+    y = rng.standard_normal(shape[0])
+    model = Ridge(alpha).fit(x, y)
+    assert model.n_iter_[0] > 1
+    np.testing.assert_allclose(model.coef_, reference(x.toarray(), y, alpha)[0], atol=2e-5)
+    with pytest.raises(ValueError, match="covariance"):
+        model.predict(x, return_std=True)
+    with pytest.warns(ConvergenceWarning, match="2 steps"):
+        Ridge(alpha, max_iter=2).fit(x, y)
+
+
+@pytest.mark.parametrize("scales", [[1e7, 1], [1e150, 1e-150], [1e-200, 1e200]])
+def test_unlike_columns(rng, scales):
+    z = rng.standard_normal((200, 2))
+    model = LinearRegression().fit(z * scales, z.sum(1))
+    np.testing.assert_allclose(model.coef_ * scales, 1, rtol=1e-14)
+    assert model.score(z * scales, z.sum(1)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rows", [20, 100_000])
+@pytest.mark.parametrize("factor", [10, 1e-9, 1e12])
+def test_copied_columns_get_the_least_norm(rng, dtype, rows, factor):
+    x, other = rng.standard_normal((2, rows)).astype(dtype)
+    model = LinearRegression().fit(np.c_[x, dtype(factor) * x, other * dtype(1e-12)], x + other)
+    expected = [1 / (1 + factor**2), factor / (1 + factor**2), 1e12]
+    np.testing.assert_allclose(model.coef_, expected, rtol=1e-5 if dtype == np.float32 else 1e-12)
+    assert model.rank_ == 2
+
+
+def test_wide_with_unlike_columns_interpolates(rng):
+    x, y = rng.standard_normal((50, 600)) * np.r_[1e9, np.ones(599)], rng.standard_normal(50)
+    np.testing.assert_allclose(LinearRegression().fit(x, y).predict(x), y, atol=1e-10)
+
+
+def test_a_far_offset_that_the_first_rows_hide(rng):
+    x = rng.standard_normal((200_000, 1)) + 1e9
+    weights = np.ones(len(x))
+    x[::2], weights[::2] = 0, 1e-40
+    x[:150_000], weights[:150_000] = 0, 1e-40
+    assert LinearRegression().fit(x, 3 * (x[:, 0] - 1e9) * (x[:, 0] > 0), weights).coef_ == pytest.approx(3)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int64, np.float16, np.float32, bool])
+def test_stored_types(rng, kind):
+    x = rng.integers(0, 3, (500, 6)).astype(kind)
+    y = rng.integers(0, 9, 500)
+    model = LinearRegression().fit(x, y)
+    np.testing.assert_allclose(model.coef_, reference(x, y)[0], atol=1e-13)
+    assert model.predict(x).dtype == (np.float64 if kind == np.int64 else np.float32)
+
+
+def test_float32_predictions_survive_cancelling_terms(rng):
+    x = (rng.standard_normal((300, 2)) + 1e5).astype(np.float32)
+    y = x[:, 0] - x[:, 1]
+    np.testing.assert_allclose(LinearRegression().fit(x, y * 0.3).predict(x), y * 0.3, atol=1e-6)
+
+
+def test_gaussian_view(rng):
+    x = rng.standard_normal((40, 3)) + 5
+    y, new = x @ [1, 2, 3] + rng.standard_normal(40), 3 * rng.standard_normal((7, 3))
+    model = LinearRegression().fit(x, y)
+    z, residuals = np.c_[x, np.ones(40)], y - model.predict(x)
+    leverages = np.einsum("ij,jk,ik->i", *(ones := np.c_[new, np.ones(7)], np.linalg.inv(z.T @ z), ones))
+    means, deviations = model.predict(new, return_std=True)
+    np.testing.assert_array_equal(means, model.predict(new))
+    np.testing.assert_allclose(deviations, np.sqrt(residuals @ residuals / 36 * (1 + leverages)))
+    assert model.sigma_ == pytest.approx(residuals.std())
+    assert model.log_likelihood(x, y) == pytest.approx(stats.norm(0, model.sigma_).logpdf(residuals).sum())
+    np.testing.assert_allclose(model.singular_, np.linalg.svd(x - x.mean(0), compute_uv=False))
+    with pytest.raises(ValueError, match="more rows"):
+        LinearRegression().fit(x[:4], y[:4]).predict(new, return_std=True)
+
+
+def test_a_penalty_per_target(rng):
+    x, y = rng.standard_normal((30, 4)), rng.standard_normal((30, 3))
+    together = Ridge([5.0, 0.1, 5.0]).fit(x, y)
+    for target, alpha in enumerate(together.alpha):
+        alone = Ridge(alpha).fit(x, y[:, target])
+        np.testing.assert_allclose(together.coef_[target], alone.coef_)
+        both = np.array(together.predict(x, return_std=True))[..., target]
+        np.testing.assert_allclose(both, alone.predict(x, return_std=True))
+
+
+def test_weights_are_repeats(rng):
+    x, y, counts = rng.standard_normal((30, 3)), rng.standard_normal(30), rng.integers(0, 4, 30)
+    repeated = LinearRegression().fit(x.repeat(counts, 0), y.repeat(counts))
+    x[counts == 0] = np.nan
+    weighted = LinearRegression().fit(x, y, counts)
+    for name in ("coef_", "intercept_", "sigma_", "coef_stderr_", "intercept_stderr_"):
+        np.testing.assert_allclose(getattr(weighted, name), getattr(repeated, name))
+
+
+@pytest.mark.parametrize("alpha", [0.0, 3.0])
+def test_positive(rng, alpha):
+    x, y = rng.standard_normal((50, 6)) + 2, rng.standard_normal(50)
+    stacked = np.r_[x - x.mean(0), np.sqrt(alpha) * np.eye(6)], np.r_[y - y.mean(), np.zeros(6)]
+    expected = optimize.lsq_linear(*stacked, bounds=(0, np.inf), method="bvls").x
+    assert 0 < np.count_nonzero(expected) < 6
+    np.testing.assert_allclose(Ridge(alpha, positive=True).fit(x, y).coef_, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(30_000, 50), (3000, 400), (200, 3000)])
+@pytest.mark.parametrize("dependent", [False, True])
+def test_same_bits_at_any_thread_count(rng, restore_threads, shape, dependent):
+    x, y = rng.standard_normal(shape), rng.standard_normal(shape[0])
+    x[:, 0] = x[:, 1] + x[:, 0] * (0 if dependent else 1e-3)
+    results = set()
+    for threads in (1, 2, 3, 8):
+        fastlin.set_num_threads(threads)
+        results.add(LinearRegression().fit(x, y).coef_.tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("shape", [(50, 3), (3, 50), (60, 900)])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_values_that_are_not_finite(rng, shape, value):
+    x, y = pd.DataFrame(rng.standard_normal(shape)).add_prefix("c"), rng.standard_normal(shape[0])
+    model = LinearRegression()
+    with pytest.raises(ValueError, match=r"y contains (NaN|infinity) in row 1"):
+        model.fit(x, np.where(np.arange(len(y)) == 1, value, y))
+    x.iloc[2, 1] = value
+    with pytest.raises(ValueError, match=r"X contains (NaN|infinity) in column 'c1', row 2"):
+        model.fit(x, y)
+    assert not hasattr(model, "n_features_in_")
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "message"),
+    [
+        (Ridge(-1), [1, 2, 3], "alpha must be"),
+        (Ridge([1, 2]), [1, 2, 3], "1 targets"),
+        (Ridge(solver="magic"), [1, 2, 3], "solver must be"),
+        (LinearRegression(), ["a", "b", "c"], "real numbers"),
+        (LinearRegression(), np.array([1j, 2, 3]), "real numbers"),
+        (LinearRegression(), [1, 2], "inconsistent"),
+    ],
+)
+def test_bad_input(model, y, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit([[1.0], [2.0], [4.0]], y)
