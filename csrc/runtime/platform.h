@@ -26,7 +26,6 @@
 
 typedef SRWLOCK fl_mutex;
 typedef CONDITION_VARIABLE fl_condition;
-typedef volatile LONG64 fl_atomic;
 #define FL_MUTEX_INIT SRWLOCK_INIT
 #define FL_CONDITION_INIT CONDITION_VARIABLE_INIT
 #define FL_THREAD_FUNCTION(name) static unsigned __stdcall name(void *argument)
@@ -39,13 +38,6 @@ static inline void fl_wake_all(fl_condition *c) { WakeAllConditionVariable(c); }
 static inline void fl_yield(void) { SwitchToThread(); }
 static inline void fl_relax(void) { YieldProcessor(); }
 static inline void fl_after_fork(void (*in_child)(void)) { (void)in_child; }
-static inline int64_t fl_read(fl_atomic *a) { return ReadAcquire64(a); }
-static inline void fl_write(fl_atomic *a, int64_t value) { InterlockedExchange64(a, value); }
-static inline void fl_increase(fl_atomic *a, int64_t by) { InterlockedExchangeAdd64(a, by); }
-
-static inline bool fl_replace(fl_atomic *a, int64_t expected, int64_t value) {
-    return InterlockedCompareExchange64(a, value, expected) == expected;
-}
 
 static inline bool fl_start_thread(fl_thread_function function, void *argument) {
     uintptr_t thread = _beginthreadex(NULL, 0, function, argument, 0, NULL);
@@ -61,12 +53,10 @@ static inline int64_t fl_nanoseconds(void) {
 #else
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
 #include <time.h>
 
 typedef pthread_mutex_t fl_mutex;
 typedef pthread_cond_t fl_condition;
-typedef _Atomic int64_t fl_atomic;
 #define FL_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
 #define FL_CONDITION_INIT PTHREAD_COND_INITIALIZER
 #define FL_THREAD_FUNCTION(name) static void *name(void *argument)
@@ -78,13 +68,6 @@ static inline void fl_wait(fl_condition *c, fl_mutex *m) { pthread_cond_wait(c, 
 static inline void fl_wake_all(fl_condition *c) { pthread_cond_broadcast(c); }
 static inline void fl_yield(void) { sched_yield(); }
 static inline void fl_after_fork(void (*in_child)(void)) { pthread_atfork(NULL, NULL, in_child); }
-static inline int64_t fl_read(fl_atomic *a) { return atomic_load(a); }
-static inline void fl_write(fl_atomic *a, int64_t value) { atomic_store(a, value); }
-static inline void fl_increase(fl_atomic *a, int64_t by) { atomic_fetch_add(a, by); }
-
-static inline bool fl_replace(fl_atomic *a, int64_t expected, int64_t value) {
-    return atomic_compare_exchange_strong(a, &expected, value);
-}
 
 static inline void fl_relax(void) {
 #if defined(FL_X86)
@@ -109,6 +92,28 @@ static inline int64_t fl_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+#endif
+
+#ifdef _MSC_VER
+typedef volatile LONG64 fl_atomic;
+static inline int64_t fl_read(fl_atomic *a) { return ReadAcquire64(a); }
+static inline void fl_write(fl_atomic *a, int64_t value) { InterlockedExchange64(a, value); }
+static inline void fl_increase(fl_atomic *a, int64_t by) { InterlockedExchangeAdd64(a, by); }
+
+static inline bool fl_replace(fl_atomic *a, int64_t expected, int64_t value) {
+    return InterlockedCompareExchange64(a, value, expected) == expected;
+}
+#else
+#include <stdatomic.h>
+
+typedef _Atomic int64_t fl_atomic;
+static inline int64_t fl_read(fl_atomic *a) { return atomic_load(a); }
+static inline void fl_write(fl_atomic *a, int64_t value) { atomic_store(a, value); }
+static inline void fl_increase(fl_atomic *a, int64_t by) { atomic_fetch_add(a, by); }
+
+static inline bool fl_replace(fl_atomic *a, int64_t expected, int64_t value) {
+    return atomic_compare_exchange_strong(a, &expected, value);
 }
 #endif
 

@@ -1,4 +1,4 @@
-"""With 16 registers and up to 24 classes, long or crowded rows take a streaming path to the weight gradient."""
+"""With 16 registers and up to 24 classes, the weight gradient streams long or crowded rows."""
 
 import numpy as np
 import pytest

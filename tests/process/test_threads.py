@@ -58,7 +58,8 @@ def test_python_can_exit_while_a_daemon_thread_computes():
                 sleep(0.5)
 
         x = np.broadcast_to(np.ones(64), (10**12, 64))
-        threading.Thread(target=fastlin.linear_backward, args=(x, x, x[:64]), kwargs={"input_grad": False}, daemon=True).start()
+        work = lambda: fastlin.linear_backward(x, x, x[:64], input_grad=False)
+        threading.Thread(target=work, daemon=True).start()
         time.sleep(0.2)
         slow_exit = SlowExit()
         print("done")

@@ -86,10 +86,11 @@ def describe() -> dict[str, str]:
     import platform
     from importlib.metadata import version
 
+    from fastlin import __version__
     from fastlin._core.blas import find_blas
 
     return {
-        "fastlin": version("fastlin"),
+        "fastlin": __version__,
         "instruction set": f"{native.selected_isa()} (available: {', '.join(native.usable_isas())})",
         "threads": str(native.get_num_threads()),
         "BLAS": find_blas().description,
