@@ -7,7 +7,7 @@ from typing import Any
 from fastlin._bench.runner import Row
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     unit, size = next((u, s) for u, s in [("s", 1), ("ms", 1e-3), ("us", 0)] if seconds >= s)
     return f"{seconds / (size or 1e-6):.3g} {unit}"
 
@@ -42,14 +42,18 @@ def as_json(rows: list[Row]) -> dict[str, Any]:
 
 
 def as_table(rows: list[Row]) -> str:
-    """A Markdown table, padded to read well in a terminal."""
     table = [["case", "fastlin", "vs NumPy", "vs best", "best peer", "rate", "of limit"]]
     for row in rows:
         speedups = (f"{speedup:.2f}x" for speedup in _means([row]).values())
         rate = "{:.3g} {}".format(*_rate(row))
-        time = _duration(row.seconds["fastlin"])
+        time = duration(row.seconds["fastlin"])
         table.append([row.case.name, time, *speedups, row.best_peer, rate, f"{row.share_of_limit:.0%}"])
     table.append(["geometric mean", "", *(f"{m:.2f}x" for m in _means(rows).values()), "", "", ""])
+    return markdown(table)
+
+
+def markdown(table: list[list[str]]) -> str:
+    """Padded to read well in a terminal."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
     aligners = [str.ljust] + [str.rjust] * (len(widths) - 1)

@@ -42,7 +42,7 @@ class Row:
         return min(self.limits) / self.seconds["fastlin"]
 
 
-def _results(rival: str, cases: list[Case], threads: int, seconds: float) -> Iterator[Any]:
+def worker_results(rival: str, cases: list[Any], threads: int, seconds: float) -> Iterator[Any]:
     request = {"rival": rival, "cases": cases, "threads": threads, "seconds": seconds}
     with subprocess.Popen(
         [sys.executable, "-m", "fastlin._bench.worker"],
@@ -80,7 +80,7 @@ def run(
     rows = [Row(case) for case in cases]
     ours = {}
     for rival in rivals * runs:
-        for index, result in enumerate(_results(rival, cases, threads, seconds)):
+        for index, result in enumerate(worker_results(rival, cases, threads, seconds)):
             step(rival)
             if result is None:
                 continue

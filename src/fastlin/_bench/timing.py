@@ -12,10 +12,9 @@ from fastlin._bench.rivals import Call
 from fastlin._core import native
 
 _SHORTEST_SAMPLE = 1e-3
-_FEWEST_SAMPLES = 5
 
 
-def samples(call: Call, seconds: float) -> list[float]:
+def samples(call: Call, seconds: float, fewest: int = 5) -> list[float]:
     """Seconds per call, sampled for about `seconds` after a warm-up. Short calls are batched."""
     timer, batch = timeit.Timer(call), 1
     warm = time.perf_counter() + seconds / 4
@@ -23,13 +22,13 @@ def samples(call: Call, seconds: float) -> list[float]:
         batch *= 2 if too_short else 1
     end = time.perf_counter() + seconds
     times: list[float] = []
-    while len(times) < _FEWEST_SAMPLES or time.perf_counter() < end:
+    while len(times) < fewest or time.perf_counter() < end:
         times.append(timer.timeit(batch) / batch)
     return times
 
 
-def median_seconds(call: Call, seconds: float) -> float:
-    return statistics.median(samples(call, seconds))
+def median_seconds(call: Call, seconds: float, fewest: int = 5) -> float:
+    return statistics.median(samples(call, seconds, fewest))
 
 
 def limit_seconds(case: Case, seconds: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastlin._bench import rivals, timing
-from fastlin._bench.cases import Case
+from fastlin._bench.cases import OPS, Case
 
 _DIGEST_ENTRIES = 64
 
@@ -39,7 +39,14 @@ def main() -> None:
     if sys.platform == "linux":
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     for case in request["cases"]:
-        result = measure(request["rival"], Case(*case), threads, request["seconds"])
+        result: Any
+        if case[0] in OPS:
+            result = measure(request["rival"], Case(*case), threads, request["seconds"])
+        else:
+            from fastlin._bench.models import jobs
+            from fastlin._bench.models import measure as models
+
+            result = models.measure(request["rival"], jobs.Job(*case), request["seconds"])
         print(json.dumps(result), flush=True)
 
 

@@ -3,11 +3,17 @@
 import argparse
 import importlib.util
 import json
+import sys
 from pathlib import Path
+from typing import Any
 
 import fastlin
 from fastlin._bench import cases as catalogue
 from fastlin._bench.cases import Case
+from fastlin._bench.models import jobs
+
+_MODEL_OPS = (*jobs.ESTIMATORS, "models")
+_USUAL_SHAPE, _QUICK_SHAPE = (20_000, 30, 5), (1000, 10, 3)
 
 
 def _positive(text: str) -> int:
@@ -26,7 +32,13 @@ def _shape(text: str) -> list[int]:
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--quick", action="store_true", help="a few cases, briefly")
-    add("--op", choices=catalogue.OPS, metavar="NAME", help=f"one of: {', '.join(catalogue.OPS)}")
+    ops = (*catalogue.OPS, *_MODEL_OPS)
+    add(
+        "--op",
+        choices=ops,
+        metavar="NAME",
+        help=f"a kernel, an estimator or all estimators: {', '.join(ops)}",
+    )
     add("--shape", type=_shape, metavar="N,D,C", help="rows, features and classes (or N,C)")
     add("--dtype", choices=["float32", "float64"])
     add("--random", type=_positive, metavar="SEED", help="30 shapes drawn at random")
@@ -71,31 +83,72 @@ def _check_chart(path: Path) -> None:
         raise ValueError(f"--chart: there is no folder {path.parent}")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def _choose_jobs(arguments: argparse.Namespace) -> list[jobs.Job]:
+    if arguments.chart or arguments.random:
+        raise ValueError("--chart and --random are for the kernels, not for estimators")
+    ops = list(jobs.ESTIMATORS) if arguments.op == "models" else [arguments.op]
+    chosen = [job for job in jobs.STANDARD if job.op in ops]
+    if arguments.shape or arguments.quick or not chosen:
+        shape = arguments.shape or (_QUICK_SHAPE if arguments.quick else _USUAL_SHAPE)
+        if len(shape) != 3 or not 2 <= shape[2] <= shape[0]:
+            raise ValueError("estimators need --shape N,D,C with C from 2 to N")
+        if 8 * shape[0] * shape[1] > catalogue.MAX_BYTES:
+            raise ValueError(f"--shape is over the limit of {catalogue.MAX_BYTES >> 30} GiB")
+        if arguments.op == "models" and shape[1] > 40:
+            ops.remove("polynomial")
+        chosen = [job for op in ops for job in jobs.jobs_of_shape(op, *shape)]
+    for job in chosen:
+        if not job.available:
+            print(f"Left out, as $FASTLIN_DATA has no folder {job.data}: {job.name}", file=sys.stderr)
+    return [job._replace(dtype=arguments.dtype or job.dtype) for job in chosen if job.available]
+
+
+def _measure(arguments: argparse.Namespace, runner: Any, cases: list[Any], rivals: list[str]) -> Any:
     from tqdm import tqdm
 
-    from fastlin._bench import report, rivals, runner
-    from fastlin._core.config import describe
-
-    cases, names = _choose_cases(arguments), rivals.installed()
-    if arguments.chart:
-        _check_chart(arguments.chart)
-    with tqdm(total=len(cases) * len(names) * arguments.runs, disable=None, leave=False) as bar:
+    with tqdm(total=len(cases) * len(rivals) * arguments.runs, disable=None, leave=False) as bar:
 
         def step(rival: str) -> None:
             bar.set_description(rival, refresh=False)
             bar.update()
 
         seconds = 0.1 if arguments.quick else 0.3
-        rows = runner.run(
-            cases, names, threads=arguments.threads, seconds=seconds, runs=arguments.runs, step=step
+        return runner(
+            cases, rivals, threads=arguments.threads, seconds=seconds, runs=arguments.runs, step=step
         )
+
+
+def _show(arguments: argparse.Namespace, results: dict[str, Any], remark: str, table: str) -> None:
+    from fastlin._core.config import describe
+
     machine = describe() | {"threads": str(arguments.threads)}
     if arguments.json:
-        print(json.dumps({"machine": machine, **report.as_json(rows)}))
+        print(json.dumps({"machine": machine, **results}))
     else:
         print(f"Threads: {machine['threads']}. Instruction set: {machine['instruction set']}.")
-        print(f"BLAS: {machine['BLAS']}. Results agree with {', '.join(names[1:])}.\n")
-        print(report.as_table(rows))
+        print(f"BLAS: {machine['BLAS']}. {remark}\n\n{table}")
+
+
+def _run_models(arguments: argparse.Namespace) -> None:
+    from fastlin._bench.models import report, rivals
+
+    rows = _measure(arguments, report.run, _choose_jobs(arguments), rivals.installed())
+    remark = "In brackets: how far above fastlin's objective a peer's fit ends."
+    _show(arguments, {"jobs": rows}, remark, report.as_table(rows))
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.op in _MODEL_OPS:
+        _run_models(arguments)
+        return
+    from fastlin._bench import report, rivals, runner
+
+    cases, names = _choose_cases(arguments), rivals.installed()
+    if arguments.chart:
+        _check_chart(arguments.chart)
+    rows = _measure(arguments, runner.run, cases, names)
+    _show(
+        arguments, report.as_json(rows), f"Results agree with {', '.join(names[1:])}.", report.as_table(rows)
+    )
     if arguments.chart:
         report.save_chart(rows, arguments.chart)

@@ -1,0 +1,104 @@
+"""What is timed: an estimator's method on some data."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fastlin
+
+ESTIMATORS = {
+    "logistic": "LogisticRegression",
+    "minibatch": "MiniBatchLogisticRegression",
+    "least_squares": "LinearRegression",
+    "ridge": "Ridge",
+    "polynomial": "PolynomialRegression",
+    "tree": "DecisionTreeClassifier",
+    "regression_tree": "DecisionTreeRegressor",
+    "kmeans": "KMeans",
+    "pca": "PCA",
+}
+CLASSIFIERS = ("logistic", "minibatch", "tree")
+
+
+class Job(NamedTuple):
+    op: str
+    data: str  # a data set's name, or ROWSxFEATURESxCLASSES of made-up rows
+    options: dict[str, Any]
+    method: str = "fit"  # "one row" is the main prediction for a single row
+    dtype: str = "float32"
+
+    @property
+    def name(self) -> str:
+        options = " ".join(f"{name}={value}" for name, value in self.options.items())
+        return " ".join(filter(None, [self.op, self.method, self.data, self.dtype, options]))
+
+    @property
+    def available(self) -> bool:
+        return self.data != "20news" or _local("20news") is not None
+
+    def inputs(self) -> tuple[Any, np.ndarray]:
+        """The same in every process. Pixels are divided by 255."""
+        if self.data[0].isdigit() and "x" in self.data:
+            return self._made_up(*map(int, self.data.split("x")))
+        if self.data == "iris":
+            from sklearn.datasets import load_iris
+
+            x, y = load_iris(return_X_y=True)
+        elif self.data == "20news":
+            from sklearn.datasets import load_svmlight_file
+            from sklearn.feature_extraction.text import TfidfTransformer
+
+            counts, y = load_svmlight_file(f"{_local('20news')}/train.svm.gz")
+            x, y = TfidfTransformer().fit_transform(counts), y.astype(int)
+        else:
+            folder = _local("cifar-10-batches-bin") if self.data == "cifar10" else None
+            images = fastlin.datasets.load(folder or self.data)
+            x, y = np.divide(images.x_train, 255, dtype=self.dtype), images.y_train
+        return x.astype(self.dtype, copy=False), y
+
+    def _made_up(self, rows: int, features: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Overlapping clusters, in columns whose spreads fall off."""
+        rng, kind = np.random.default_rng(0), np.dtype(self.dtype).type
+        labels, x = rng.permutation(rows) % classes, rng.standard_normal((rows, features), kind)
+        centres = (rng.standard_normal((classes, features)) * min(1, 2 / math.sqrt(features))).astype(kind)
+        for first in range(0, rows, 4096):
+            x[first : first + 4096] += centres[labels[first : first + 4096]]
+        noisy = fastlin.linear(x, centres[:1])[:, 0] + np.sin(3 * x[:, 0]) + rng.standard_normal(rows, kind)
+        x *= (np.arange(1, features + 1) ** -0.5).astype(kind)
+        return x, labels if self.op in CLASSIFIERS else noisy
+
+
+def _local(name: str) -> Path | None:
+    folder = os.environ.get("FASTLIN_DATA")
+    return Path(folder, name) if folder and Path(folder, name).is_dir() else None
+
+
+STANDARD = [
+    Job("logistic", "cifar10", {}),
+    Job("logistic", "fashion-mnist", {}),
+    Job("logistic", "20news", {"solver": "newton-cg"}),
+    Job("logistic", "iris", {}, dtype="float64"),
+    Job("logistic", "iris", {}, "one row", "float64"),
+    Job("minibatch", "cifar10", {"batch_size": 256, "max_iter": 1}),
+    Job("least_squares", "1000000x100x1", {}, dtype="float64"),
+    Job("tree", "fashion-mnist", {"criterion": "entropy", "max_depth": 10}),
+    Job("tree", "fashion-mnist", {}),
+    Job("regression_tree", "200000x100x1", {"max_depth": 8}),
+    Job("kmeans", "fashion-mnist", {"n_clusters": 10, "max_iter": 30, "tol": 0, "init": "first rows"}),
+    Job("kmeans", "fashion-mnist", {"n_clusters": 100, "max_iter": 30, "tol": 0, "init": "first rows"}),
+    Job("pca", "fashion-mnist", {"n_components": 50}),
+]
+
+
+def jobs_of_shape(op: str, rows: int, features: int, classes: int, dtype: str = "float32") -> list[Job]:
+    """A fit and its predictions. The classes are also the count of clusters or components."""
+    options: dict[str, dict[str, Any]] = {
+        "kmeans": {"n_clusters": classes, "random_state": 0},
+        "pca": {"n_components": min(classes, rows, features)},
+        "minibatch": {"batch_size": 256, "max_iter": 1},
+    }
+    methods = ["fit"] if op == "minibatch" else ["fit", "transform" if op == "pca" else "predict", "one row"]
+    return [Job(op, f"{rows}x{features}x{classes}", options.get(op, {}), method, dtype) for method in methods]

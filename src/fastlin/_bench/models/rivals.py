@@ -1,0 +1,62 @@
+"""Each library's estimator for a job."""
+
+import importlib
+import importlib.util
+from typing import Any, Self
+
+import numpy as np
+
+import fastlin
+from fastlin._bench.models.jobs import ESTIMATORS, Job
+
+_PACKAGES = {
+    "fastlin": "fastlin",
+    "scikit-learn": "sklearn",
+    "Intel's extension": "sklearnex",
+    "PyTorch": "torch",
+}
+_MODULES = {"tree": "tree", "regression_tree": "tree", "kmeans": "cluster", "pca": "decomposition"}
+_INTEL_OPS = ("logistic", "least_squares", "ridge", "kmeans", "pca")
+
+
+def installed() -> list[str]:
+    return [name for name, package in _PACKAGES.items() if importlib.util.find_spec(package)]
+
+
+class _TorchEpochs:
+    def __init__(self, batch_size: int, max_iter: int) -> None:
+        self.batch_size, self.max_iter = batch_size, max_iter
+
+    def fit(self, x: np.ndarray, y: np.ndarray) -> Self:
+        import torch
+
+        rows, labels = torch.from_numpy(x), torch.from_numpy(y).long()
+        layer = torch.nn.Linear(x.shape[1], int(y.max()) + 1, dtype=rows.dtype)
+        criterion, optimiser = torch.nn.CrossEntropyLoss(), torch.optim.SGD(layer.parameters(), 1e-3, 0.9)
+        for _ in range(self.max_iter):
+            for batch in torch.randperm(len(y)).split(self.batch_size):
+                optimiser.zero_grad()
+                criterion(layer(rows.index_select(0, batch)), labels[batch]).backward()
+                optimiser.step()
+        self.coef_, self.intercept_ = layer.weight.detach().numpy(), layer.bias.detach().numpy()
+        return self
+
+
+def estimator(rival: str, job: Job, x: Any) -> Any:
+    """None if the library has no such estimator."""
+    options = dict(job.options)
+    if options.get("init") == "first rows":
+        options["init"] = x[: options["n_clusters"]].copy()
+    if rival == "fastlin":
+        return getattr(fastlin, ESTIMATORS[job.op])(**options)
+    if "minibatch" in job.op or rival == "PyTorch":
+        return _TorchEpochs(**options) if (rival, job.op) == ("PyTorch", "minibatch") else None
+    if rival != "scikit-learn" and job.op not in _INTEL_OPS:
+        return None
+    module = importlib.import_module(f"{_PACKAGES[rival]}.{_MODULES.get(job.op, 'linear_model')}")
+    if job.op == "polynomial":
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import PolynomialFeatures
+
+        return make_pipeline(PolynomialFeatures(include_bias=False), module.LinearRegression())
+    return getattr(module, ESTIMATORS[job.op])(**options)
