@@ -1,5 +1,6 @@
 """What every source of rows is read into."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +15,15 @@ class Dialect(NamedTuple):
     encoding: str | None = None
     header: int | bool | None = None  # a row counted from 1, or whether there is one
     sheet: str | None = None
+
+
+class Hints(NamedTuple):
+    """What the caller knows of the data."""
+
+    expected: Collection[str] = ()  # names that a header should have
+    target: str | None = None  # a column whose labels keep their spelling
+    table: bool | None = None  # whether an array should be read as one
+    image_shape: tuple[int, ...] | None = None
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -10,6 +10,7 @@ from numpy import ndarray
 from fastlin._files.data import Data, take
 from fastlin._models.splitting import hold_out
 from fastlin._solvers.rows import as_rows
+from fastlin._tables.plan import Plan
 from fastlin._training import targets
 from fastlin._training.request import DEFAULT_MODELS, Request
 from fastlin._training.targets import Target
@@ -18,14 +19,6 @@ _FEWEST_ROWS = 5
 _SAMPLE_ROWS = 2000
 # Below this many rows a tenth is too few to choose or to judge by, so a fifth is held out.
 _MANY_ROWS = 10_000
-
-
-class Column(NamedTuple):
-    """What a table's column was taken for."""
-
-    name: str
-    kind: str
-    remark: str
 
 
 @dataclass
@@ -39,7 +32,7 @@ class Problem:
     x_test: Any
     y_test: Any
     encoder: Any = None
-    columns: list[Column] = field(default_factory=list)
+    columns: list[Plan] = field(default_factory=list)  # what each of a table's was taken for
 
     @property
     def task(self) -> str:
@@ -75,15 +68,21 @@ def pose(data: Data, request: Request) -> Problem:
     target = targets.read(data, request)
     model = request.model or DEFAULT_MODELS[target.task]
     train, validation, test = _parts(data, target, request.seed)
-    x, y, encoder, columns = data.x, target.values, None, []
-    if request.drop or request.types or request.ordinal:
-        raise ValueError("--drop, --type and --ordinal are for tables")
+    x, y = data.x, target.values
     if data.test:
         x_test, y_test = data.test.x, targets.of_test_part(data.test, target)
     else:
         x_test, y_test = take(x, test), None if y is None else y[test]
-    if len(train) + len(validation) < x.shape[0]:
+    if data.is_table or len(train) + len(validation) < x.shape[0]:
         kept = np.concatenate([train, validation])
         x, y = take(x, kept), None if y is None else y[kept]
         train, validation = np.split(np.arange(len(kept)), [len(train)])
+    encoder, columns = None, list[Plan]()
+    if data.is_table:
+        from fastlin._training import tabular
+
+        encoder, columns = tabular.fit_encoder(data, take(x, train), target, y, model, request)
+        x, x_test = encoder.transform(x), encoder.transform(x_test)
+    elif request.drop or request.types or request.ordinal:
+        raise ValueError("--drop, --type and --ordinal are for tables")
     return Problem(model, target, x, y, train, validation, x_test, y_test, encoder, columns)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fastlin._files.data import Hints
+
 # Each model's estimator for each task that it can do.
 MODELS = {
     "logistic": {"classify": "LogisticRegression"},
@@ -39,6 +41,11 @@ class Request:
         """The task, unless it is left to the target."""
         tasks = list(MODELS.get(self.model or "", ()))
         return tasks[0] if len(tasks) == 1 else self.task
+
+    @property
+    def hints(self) -> Hints:
+        target = [self.target] if self.target else []
+        return Hints(expected=[*target, *self.drop, *self.types, *self.ordinal], target=self.target)
 
     @property
     def supervised(self) -> bool:

@@ -36,13 +36,12 @@ def _reconstruction_errors(model: Any, x: Any, centre: ndarray) -> dict[str, nda
     for first in range(0, x.shape[0], step):
         part = x[first : first + step]
         rows = np.asarray(part if isinstance(part, ndarray) else part.toarray(), float)
-        scaled = rows * model.input_scale
         if hasattr(model, "cluster_centers_"):
-            rebuilt = model.cluster_centers_[model.predict(rows)]
+            rebuilt = model.cluster_centers_[model.predict(rows)] / model.input_scale
         else:
             rebuilt = model.inverse_transform(model.transform(rows))
-        errors.append(np.square(scaled - rebuilt).mean(1))
-        spreads.append(np.square(scaled - centre * model.input_scale).mean(1))
+        errors.append(np.square(rows - rebuilt).mean(1))
+        spreads.append(np.square(rows - centre).mean(1))
     return {"error": np.concatenate(errors), "spread": np.concatenate(spreads)}
 
 

@@ -5,14 +5,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastlin._training.scores import Scores
+from fastlin._training.targets import Target
 from fastlin._training.workflow import Run
 
+_LISTED_COLUMNS = 60
 _TASKS = {
     "classify": "classification",
     "regress": "regression",
     "cluster": "clustering",
     "reduce": "dimension reduction",
 }
+
+
+def _task(target: Target) -> str:
+    task = _TASKS[target.task]
+    if target.values is not None:
+        task += f" of {target.name}" * bool(target.name)
+        task += f" into {len(target.classes):,} classes" if target.task == "classify" else ""
+    return task + f" ({target.reason})" * bool(target.reason)
 
 
 def facts(run: Run, source: str) -> dict[str, str]:
@@ -27,9 +37,18 @@ def facts(run: Run, source: str) -> dict[str, str]:
         model += f", {found.final.n_components_} components"
     return {
         "Data": f"{source}: {rows:,} {what}",
-        "Task": _TASKS[problem.task] + (f" ({problem.target.reason})" if problem.target.reason else ""),
+        "Task": _task(problem.target),
         "Model": model,
     }
+
+
+def column_table(run: Run) -> list[list[str]]:
+    """Of a very wide table, only the columns that there is something to say about."""
+    plans = run.problem.columns
+    plain = [plan for plan in plans if plan.kind == "numeric" and not plan.remark]
+    hidden = {plan.name for plan in plain} if len(plain) > _LISTED_COLUMNS else set()
+    rows = [[plan.name, plan.kind, plan.remark] for plan in plans if plan.name not in hidden]
+    return [["column", "taken for", ""], *rows, *[[f"{len(hidden):,} more", "numeric", ""]] * bool(hidden)]
 
 
 def _figure(name: str, value: float, sign: str = "") -> str:

@@ -1,9 +1,12 @@
 """A whole training run."""
 
+import contextlib
 import copy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from fastlin._files import atomic, model_file
 from fastlin._files.data import Data
 from fastlin._training import importance, scores
 from fastlin._training.problem import Problem, pose
@@ -40,6 +43,7 @@ class Run:
         model.source_ = {
             "target": target.name,
             "columns": list(data.x.columns) if data.is_table else None,
+            "unit": target.unit,
             "named": data.named,
             "first_index": data.first_index,
         }
@@ -51,6 +55,8 @@ class Run:
 
 
 def train(data: Data, request: Request) -> Run:
+    if data.first_index == 0 and data.x.indices.all() and data.x.shape[1] > 1:
+        data.x, data.first_index = data.x[:, 1:], 1  # as most svmlight files count
     problem = pose(data, request)
     found = search(problem, request)
     held_out = scores.score_parts(found.chosen, problem.x, problem.y, [problem.train, problem.validation])
@@ -60,3 +66,16 @@ def train(data: Data, request: Request) -> Run:
         results["baseline"] = scores.baseline(found.final, problem.y, problem.y_test)
     leading = {} if data.image_shape else importance.leading(found.chosen, problem, data.first_index or 0)
     return Run(data, problem, found, results, leading)
+
+
+def write(run: Run, source: str, model_path: Path | None, report_path: Path | None) -> None:
+    """Neither file is replaced until both are whole."""
+    with contextlib.ExitStack() as drafts:
+        if report_path:
+            from fastlin._training import report
+
+            page = report.render(run, source).encode(errors="replace")
+            (file := drafts.enter_context(atomic.replacing(report_path))).write(page)
+            file.flush()
+        if model_path:
+            model_file.write(run.model, drafts.enter_context(atomic.replacing(model_path)))

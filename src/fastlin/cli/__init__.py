@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastlin
-from fastlin.cli import bench, printing, train
+from fastlin.cli import bench, evaluate, predict, printing, train
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=fastlin.__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     train.declare(commands.add_parser("train", help="choose, fit and score a model"))
+    predict.declare(commands.add_parser("predict", help="write a saved model's predictions as CSV"))
+    evaluate.declare(commands.add_parser("evaluate", help="score a saved model on labelled data"))
     bench.declare(commands.add_parser("bench", help="time the kernels beside other libraries"))
     info = commands.add_parser("info", help="show the instruction set, threads and BLAS in use")
     info.set_defaults(run=lambda _: fastlin.show_config())

@@ -2,13 +2,17 @@
 
 import argparse
 import contextlib
+import csv
 import json
 import sys
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fastlin._files import extras
+from fastlin._tables.plan import KINDS
 from fastlin._training.request import MODELS, Request
-from fastlin.cli import printing
+from fastlin.cli import options, printing
 
 if TYPE_CHECKING:
     from fastlin._training.workflow import Run
@@ -30,6 +34,18 @@ def _setting(text: str) -> tuple[str, Any]:
     return name, value
 
 
+def _kind(text: str) -> tuple[str, str]:
+    name, _, kind = text.rpartition("=")
+    if not name or kind.strip().lower() not in KINDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=KIND, with KIND one of {', '.join(KINDS)}")
+    return name.strip(), kind.strip().lower()
+
+
+def _levels(text: str) -> tuple[str, list[str]]:
+    name, levels = _pair(text)
+    return name, next(csv.reader([" ".join(levels.splitlines())], skipinitialspace=True))
+
+
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
@@ -39,11 +55,19 @@ def _seed(text: str) -> int:
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="?", default="digits", metavar="DATA", help="a path, digits, cifar10 or fashion-mnist")
+    add("--target", metavar="COLUMN", help="the column to predict: its name, or its number counted from 1")
+    add("--task", type=str.lower, choices=("classify", "regress"), help="(default: as the target suggests)")
     add("--model", type=str.lower, choices=MODELS, metavar="NAME", help=f"one of: {', '.join(MODELS)}")
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("--set", type=_setting, metavar="NAME=VALUE", help="a model's parameter: JSON, else text", **repeated)
+    add("--drop", metavar="COLUMN", help="leave a column out", **repeated)
+    add("--type", type=_kind, metavar="COLUMN=KIND", help=f"one of: {', '.join(KINDS)}", **repeated)
+    add("--ordinal", type=_levels, metavar="COLUMN=a,b,c", help="levels from the lowest up", **repeated)
+    add("--out", type=Path, metavar="FILE", help="save the model")
+    add("--report", type=Path, metavar="FILE.html", help="write one page of scores and pictures")
     add("--seed", type=_seed, default=0, metavar="N", help="of the split and the model")
     add("--json", action="store_true", help="print the results as one JSON object")
+    options.declare_dialect(parser)
     parser.set_defaults(run=run)
 
 
@@ -53,7 +77,7 @@ def _show(result: "Run", source: str) -> None:
     printing.table(summary.facts(result, source).items(), "<")
     if result.problem.columns:
         print()
-        printing.table([("column", "taken for", ""), *result.problem.columns], "<")
+        printing.table(summary.column_table(result), "<")
     print()
     printing.table(summary.score_table(result.scores, result.gap), "<>")
     printing.say("", *summary.legend(result), "")
@@ -65,16 +89,31 @@ def _show(result: "Run", source: str) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     start = time.perf_counter()
+    options.check_outputs([arguments.out, arguments.report], [arguments.data])
+    if arguments.report:
+        extras.require("--report", "matplotlib")
+    request = Request(
+        target=arguments.target,
+        model=arguments.model,
+        task=arguments.task,
+        settings=dict(arguments.set),
+        drop=arguments.drop,
+        types=dict(arguments.type),
+        ordinal=dict(arguments.ordinal),
+        seed=arguments.seed,
+        progress=sys.stderr.isatty(),
+    )
     from fastlin._files import sources
     from fastlin._training import summary, workflow
 
-    request = Request(
-        model=arguments.model, settings=dict(arguments.set), seed=arguments.seed, progress=sys.stderr.isatty()
-    )
-    result = workflow.train(sources.read(arguments.data), request)
+    result = workflow.train(sources.read(arguments.data, options.dialect(arguments), request.hints), request)
+    workflow.write(result, arguments.data, arguments.out, arguments.report)
     seconds = time.perf_counter() - start
+    for note in result.data.notes:
+        printing.tell(note)
     if arguments.json:
         printing.as_json(summary.as_json(result) | {"seconds": seconds})
-    else:
-        _show(result, arguments.data)
-        printing.say(f"Done in {seconds:.1f} s.")
+        return
+    _show(result, arguments.data)
+    printing.say(*(f"Wrote {path}." for path in (arguments.out, arguments.report) if path))
+    printing.say(f"Done in {seconds:.1f} s.")

@@ -1,0 +1,157 @@
+"""CSV and its relatives, split into columns of text."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+from numpy import ndarray
+
+from fastlin._files.data import Dialect, Hints
+from fastlin._tables import layout, numbers
+from fastlin._tables.layout import SAMPLE_ROWS, Layout
+
+MOST_COLUMNS = 100_000
+_SEPARATORS = "\t;|,"  # ties go to the first, as commas also occur in numbers and words
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_STATED = re.compile(r'"?sep=(.)"?\s*?(?=[\r\n])', re.IGNORECASE)
+_FOOTER_LINES = 5
+_BLOCK_BYTES = 1 << 22
+
+
+def _text(path: Path, encoding: str | None) -> str:
+    try:
+        with pa.input_stream(path) as file:  # unpacks .gz, .bz2 and .zst
+            return str(file.read_buffer(), encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeError:
+        raise ValueError(
+            f"it is not {encoding or 'UTF-8'} text; if it is a table, name its encoding, "
+            "such as --encoding cp1252 or --encoding utf-16"
+        ) from None
+    except LookupError:
+        raise ValueError(f"--encoding {encoding} is not a known encoding") from None
+
+
+def _records(text: str, sep: str) -> Iterator[tuple[list[str], int]]:
+    """Each row's cells, and where it ends. A space for `sep` stands for any run of spaces and tabs."""
+    end = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in _LINE.finditer(text):
+            end = line.end()
+            yield line[0].replace("\t", " ").strip() + "\n" if sep == " " else line[0]
+
+    for row in csv.reader(lines(), delimiter=sep, skipinitialspace=True):
+        yield row, end
+
+
+def _first_rows(text: str, sep: str) -> list[list[str]]:
+    return [row for row, _ in itertools.islice(_records(text, sep), SAMPLE_ROWS)]
+
+
+def _separator(text: str) -> str:
+    """The one that gives the most rows the same number of fields."""
+    fits = {}
+    for sep in _SEPARATORS:
+        try:
+            width, count = layout.usual_width(_first_rows(text, sep))
+        except csv.Error:
+            continue
+        fits[sep] = count if width > 1 else 0
+    if any(fits.values()):
+        return max(fits, key=fits.__getitem__)
+    rows = _first_rows(text, " ")
+    last = pa.array(next((row for row in reversed(rows) if row), []), pa.string())
+    return " " if numbers.spelt_with(last, ".").sum() > 1 else ","
+
+
+def _parse(body: bytes, sep: str, found: Layout, block_bytes: int, numbered: bool) -> tuple[Any, list[Any]]:
+    """The table, and the rows with another number of fields. Only one thread can number those."""
+    odd: list[Any] = []
+    columns = list(map(str, range(found.width)))
+
+    def note(row: Any) -> str:
+        odd.append(row)
+        return "skip"
+
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(body),
+        pyarrow.csv.ReadOptions(column_names=columns, use_threads=not numbered, block_size=block_bytes),
+        pyarrow.csv.ParseOptions(
+            sep, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(columns, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return table, odd
+
+
+def _pass_over(odd: list[Any], last_good: int, sep: str, found: Layout) -> None:
+    """Blank lines, comments and footnotes are no data. Any other row of the wrong width is an error."""
+    for row in odd:
+        number, line = found.start + row.number, row.text.strip()
+        if not line.strip(sep + ' \t"\x1a\0') or layout.is_remark([line]):
+            continue
+        if (
+            row.actual_columns == 1
+            and 0 < row.number - last_good <= _FOOTER_LINES
+            and re.search(r"\w\W+\w", line)
+            and "\n" not in line
+        ):
+            found.notes.append(f"skipped row {number}, below the table: {line[:60]!r}")
+            continue
+        raise ValueError(
+            f"row {number} has {row.actual_columns} field{'s' * (row.actual_columns > 1)} where the table "
+            f"has {found.width}: {line[:60]!r}; correct it, or if {sep!r} is not the separator give --sep"
+        )
+
+
+def _refuse_open_quote(table: Any, text: str, last_row: int) -> None:
+    """A quote that never closes takes the rest of the file for one cell."""
+    last = table.columns[-1][-1].as_py() if table.num_rows else None
+    if last and ("\n" in last or "\r" in last) and not text[-200:].rstrip().endswith('"'):
+        raise ValueError(f"row {last_row} opens a quote that never closes")
+
+
+def read(path: Path, dialect: Dialect, hints: Hints) -> tuple[list[Any], ndarray, Layout, str]:
+    """The columns, each row's number as a spreadsheet would show it, the layout and the separator."""
+    text = _text(path, dialect.encoding)
+    stated = _STATED.match(text)
+    try:
+        sep = dialect.sep or (stated[1] if stated else _separator(text))
+        sample = list(itertools.islice(_records(text, sep), SAMPLE_ROWS))
+        rows = [[] if stated and not number else row for number, (row, _) in enumerate(sample)]
+        if layout.usual_width(rows)[0] > MOST_COLUMNS:
+            raise ValueError(f"it has more than the limit of {MOST_COLUMNS:,} columns")
+        found = layout.find(rows, dialect.header, hints.expected)
+        text, parsed_sep = text[sample[found.start - 1][1] if found.start else 0 :], sep
+        if sep == " " or f'{sep} "' in text:  # Arrow knows neither runs of spaces nor spaces before a quote
+            tidy, parsed_sep = io.StringIO(), "," if sep == " " else sep
+            csv.writer(tidy, delimiter=parsed_sep).writerows(row for row, _ in _records(text, sep))
+            text = tidy.getvalue()
+    except csv.Error as error:
+        raise ValueError(f"it has a quote that never closes, or is not a table: {error}") from None
+    body, block_bytes = text.encode() or b"\n", max(_BLOCK_BYTES, 1024 * found.width)
+    try:
+        table, odd = _parse(body, parsed_sep, found, block_bytes, numbered=False)
+    except pa.ArrowInvalid:
+        raise ValueError("it has a quote that never closes, or a row of over 4 MB") from None
+    row_numbers = np.arange(1, table.num_rows + len(odd) + 1)
+    if odd:
+        table, odd = _parse(body, parsed_sep, found, block_bytes, numbered=True)
+        row_numbers = np.delete(row_numbers, [row.number - 1 for row in odd])
+        filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
+        _pass_over(odd, row_numbers[filled].max(initial=0), parsed_sep, found)
+    _refuse_open_quote(table, text, found.start + row_numbers.max(initial=0))
+    return table.columns, found.start + row_numbers, found, sep

@@ -1,0 +1,35 @@
+"""``fastlin predict``."""
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+
+from fastlin._files import atomic, predictions
+from fastlin.cli import options, printing
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model file")
+    add("data", metavar="DATA", help="a table, images, or anything else that train reads")
+    add("--proba", action="store_true", help="add each class's probability")
+    add("--out", type=Path, metavar="FILE.csv", help="(default: standard output)")
+    options.declare_dialect(parser)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    options.check_outputs([arguments.out], [arguments.model, arguments.data])
+    from fastlin._training import applying
+
+    dialect = options.dialect(arguments)
+    columns, notes = applying.predict(arguments.model, arguments.data, dialect, arguments.proba)
+    with (
+        atomic.replacing(arguments.out)
+        if arguments.out
+        else contextlib.nullcontext(sys.stdout.buffer) as file
+    ):
+        predictions.write(columns, file)
+    for note in notes:
+        printing.tell(note)
