@@ -45,7 +45,7 @@ def write(model: Any, file: IO[bytes]) -> None:
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted estimator, or a ``Pipeline`` of them, to a file. A failure leaves the old file as it was.
+    """Write a fitted estimator, or a ``Pipeline`` of them, to a file. A failure leaves the old one whole.
 
     Examples
     --------

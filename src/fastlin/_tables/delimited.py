@@ -1,5 +1,6 @@
 """CSV and its relatives, split into columns of text."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -72,29 +73,36 @@ def _separator(text: str) -> str:
     return " " if numbers.spelt_with(last, ".").sum() > 1 else ","
 
 
-def _parse(body: bytes, sep: str, found: Layout, block_bytes: int, numbered: bool) -> tuple[Any, list[Any]]:
-    """The table, and the rows with another number of fields. Only one thread can number those."""
+def _parse(body: bytes, sep: str, width: int) -> tuple[Any, list[Any]]:
+    """The table, and the rows with another number of fields."""
     odd: list[Any] = []
-    columns = list(map(str, range(found.width)))
+    columns, block_bytes = list(map(str, range(width))), max(_BLOCK_BYTES, 1024 * width)
 
     def note(row: Any) -> str:
         odd.append(row)
         return "skip"
 
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(body),
-        pyarrow.csv.ReadOptions(column_names=columns, use_threads=not numbered, block_size=block_bytes),
-        pyarrow.csv.ParseOptions(
-            sep, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=note
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(columns, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
-    return table, odd
+    for handler in (None, note):  # only a parser on one thread can number the odd rows
+        with contextlib.suppress(pa.ArrowInvalid):
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(body),
+                pyarrow.csv.ReadOptions(
+                    column_names=columns, use_threads=not handler, block_size=block_bytes
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=sep,
+                    newlines_in_values=b'"' in body,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=handler,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(columns, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            ), odd
+    raise ValueError(f"it has a quote that never closes, or a row of over {block_bytes >> 20} MiB")
 
 
 def _pass_over(odd: list[Any], last_good: int, sep: str, found: Layout) -> None:
@@ -142,14 +150,9 @@ def read(path: Path, dialect: Dialect, hints: Hints) -> tuple[list[Any], ndarray
             text = tidy.getvalue()
     except csv.Error as error:
         raise ValueError(f"it has a quote that never closes, or is not a table: {error}") from None
-    body, block_bytes = text.encode() or b"\n", max(_BLOCK_BYTES, 1024 * found.width)
-    try:
-        table, odd = _parse(body, parsed_sep, found, block_bytes, numbered=False)
-    except pa.ArrowInvalid:
-        raise ValueError("it has a quote that never closes, or a row of over 4 MB") from None
+    table, odd = _parse(text.encode() or b"\n", parsed_sep, found.width)
     row_numbers = np.arange(1, table.num_rows + len(odd) + 1)
     if odd:
-        table, odd = _parse(body, parsed_sep, found, block_bytes, numbered=True)
         row_numbers = np.delete(row_numbers, [row.number - 1 for row in odd])
         filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
         _pass_over(odd, row_numbers[filled].max(initial=0), parsed_sep, found)

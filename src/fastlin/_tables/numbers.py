@@ -91,7 +91,7 @@ def spelt_with(texts: Any, decimal: str) -> ndarray:
 
 
 def decimal_mark(sample: Sequence[str]) -> tuple[str | None, str]:
-    """The mark that a column's cells show, or "?" if they fit either, with an example. None if neither matters."""
+    """The mark that the cells show; "?" and an example if they fit either; None if neither matters."""
     texts = pa.array(sample, pa.string())
     point, comma = spelt_with(texts, "."), spelt_with(texts, ",")
     telling = _marks(pc.match_substring_regex(texts, r"[.,]\d")) & ~_marks(pc.ends_with(texts, EXACT))

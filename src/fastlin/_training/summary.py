@@ -51,6 +51,10 @@ def column_table(run: Run) -> list[list[str]]:
     return [["column", "taken for", ""], *rows, *[[f"{len(hidden):,} more", "numeric", ""]] * bool(hidden)]
 
 
+def leading_table(run: Run) -> list[list[str]]:
+    return [["feature", "share"], *([name, f"{share:.1%}"] for name, share in run.leading.items())]
+
+
 def _figure(name: str, value: float, sign: str = "") -> str:
     if name == "rows":
         return f"{value:,}"

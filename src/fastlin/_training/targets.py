@@ -33,7 +33,7 @@ class Target(NamedTuple):
 def _task(numbers: ndarray | None, request: Request) -> tuple[str, str]:
     """`numbers` is None for a target of words."""
     if request.fixed_task:
-        return request.fixed_task, "as asked"
+        return request.fixed_task, ""
     if numbers is None:
         return "classify", "its values are not numbers"
     for some in (numbers[:1000], numbers):
@@ -42,7 +42,7 @@ def _task(numbers: ndarray | None, request: Request) -> tuple[str, str]:
             return "regress", "it has fractions"
         if len(np.unique(known)) > _FEW_CLASSES:
             return "regress", f"it has more than {_FEW_CLASSES} values"
-    return "classify", "its values are a few whole numbers; see --task"
+    return "classify", "it has a few whole numbers; see --task"
 
 
 def _as_labels(spellings: list[str]) -> ndarray:

@@ -82,8 +82,8 @@ def _show(result: "Run", source: str) -> None:
     printing.table(summary.score_table(result.scores, result.gap), "<>")
     printing.say("", *summary.legend(result), "")
     if result.leading:
-        shares = [(name, f"{share:.0%}") for name, share in result.leading.items() if share >= 0.005]
-        printing.table([("features that matter most", "share"), *shares], "<>")
+        printing.say("The features that matter most:")
+        printing.table(summary.leading_table(result), "<>")
         print()
 
 

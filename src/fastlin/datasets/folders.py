@@ -105,7 +105,7 @@ def read(folder: Path) -> Dataset:
     train, test = map(_labelled, parts(folder))
     if not train:
         raise ValueError(
-            f"{folder} holds neither CIFAR-10's binary version, IDX files, nor a folder of images for each class"
+            f"{folder} holds neither CIFAR-10's binary version, IDX files, nor a folder of images per class"
         )
     names = sorted({name for _, name in train})
     for path, name in test:

@@ -1,0 +1,151 @@
+"""The pictures that suit a run."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+import fastlin
+from fastlin import plot
+from fastlin._tables.encoder import TableEncoder
+from fastlin._training import scores
+from fastlin._training.search import silhouette
+from fastlin._training.workflow import Run
+from fastlin.plot._canvas import BLUE, axes, palette
+from fastlin.plot._curves import gap_curve, growing
+from fastlin.plot._predictions import against_actual
+
+_CURVE_ROWS = 100_000
+_BY_COLUMN = ("categorical_features", "monotonic_cst", "max_features")  # settings that depend on the columns
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    figure: Any
+
+
+def _numeric_columns(run: Run, names: list[str]) -> tuple[Any, Any]:
+    """Some rows of those columns in the user's units, with their targets."""
+    import pandas as pd
+
+    from fastlin._tables.cells import Cells
+
+    target, units = run.problem.target, {plan.name: plan.unit for plan in run.problem.columns}
+    rows = run.problem.sample(
+        np.arange(len(run.data.x)) if target.values is None else np.flatnonzero(target.known)
+    )
+    frame = pd.DataFrame(
+        {name: Cells(name, run.data.x[name].iloc[rows]).numbers(units[name])[0] for name in names}
+    )
+    return frame, None if target.values is None else target.values[rows]
+
+
+def _learned(run: Run) -> Iterator[Picture]:
+    model, final, shape = run.model, run.search.final, run.data.image_shape
+    first = run.data.first_index
+    names = None if first is None else [f"feature {first + place}" for place in range(final.n_features_in_)]
+    if hasattr(final, "tree_"):
+        caption = "The first questions that the tree asks."
+        yield Picture("Tree", caption, plot.tree(model, names, figure=Figure))
+    elif run.problem.y is None:
+        title = "Components" if run.problem.model == "pca" else "Centres"
+        caption = (
+            ""
+            if shape
+            else "Numeric columns are in standard deviations from their means." * run.data.is_table
+        )
+        yield Picture(title, caption, plot.components(model, feature_names=names, figure=Figure))
+    elif shape and run.problem.task == "classify":
+        caption = "Each class's weights as an image. A stronger penalty, such as --set C=0.001, makes them smoother."
+        yield Picture("Class templates", caption, plot.templates(model, figure=Figure))
+    else:
+        scaled = run.data.is_table and run.problem.encoder.scale
+        caption = (
+            "Those of numeric columns are per standard deviation."
+            if scaled
+            else "In the features' own units."
+        )
+        yield Picture("Largest weights", caption, plot.coefficients(model, names, figure=Figure))
+
+
+def _answers(run: Run) -> Iterator[Picture]:
+    problem, final, target = run.problem, run.search.final, run.problem.target
+    kinds = {plan.name: plan.kind for plan in problem.columns if plan.kind != "left out"}
+    numeric = [name for name in dict.fromkeys([*run.leading, *kinds]) if kinds.get(name) == "numeric"]
+    if problem.task == "regress":
+        if 1 <= len(numeric) == len(kinds) <= 2:
+            figure = plot.regression(
+                run.model, *_numeric_columns(run, numeric), None, target.name, figure=Figure
+            )
+            yield Picture("The fit", "With rows from all three parts.", figure)
+        figure = against_actual(final.predict(problem.x_test), problem.y_test, target.name or "y", Figure)
+        yield Picture("Predictions", "On the test part.", figure)
+        return
+    figure = plot.confusion(final, problem.x_test, problem.y_test, target.class_names, figure=Figure)
+    yield Picture("Confusion matrix", "On the test part. Shades are shares of each true class.", figure)
+    if len(numeric) < 2:
+        return
+    x, y = _numeric_columns(run, numeric[:2])
+    if len(kinds) == 2:
+        figure = plot.decision_boundary(run.model, x, target.classes[y], figure=Figure)
+        yield Picture("Decision boundary", "With rows from all three parts.", figure)
+    elif len(np.unique(y)) == len(target.classes) and (x.nunique() > 2).all():
+        copy = clone(final).set_params(**{name: None for name in _BY_COLUMN if hasattr(final, name)})
+        encoder = TableEncoder(types=dict.fromkeys(x, "numeric"))
+        small = make_pipeline(encoder, copy).fit(x, y)
+        caption = "Of a model with the same settings that sees only these two columns, for illustration."
+        figure = plot.decision_boundary(small, x, y, None, target.class_names, figure=Figure)
+        yield Picture("Decision boundary", caption, figure)
+
+
+def _curves(run: Run) -> Iterator[Picture]:
+    problem, found = run.problem, run.search
+    if found.parameter and len(found.candidates) > 1:
+        values = [getattr(model, found.parameter) for model in found.candidates]
+        parts = [problem.train, problem.validation]
+        results = [scores.score_parts(model, problem.x, problem.y, parts) for model in found.candidates]
+        figure = gap_curve(found.parameter, values, results, found.candidates.index(found.chosen), Figure)
+        yield Picture(
+            "Validation curve", "A gap that widens as the training loss falls is overfitting.", figure
+        )
+    if problem.model == "minibatch":
+        yield Picture("Loss by epoch", "", plot.learning_curve(found.chosen, figure=Figure))
+    train = problem.train
+    if len(train) > _CURVE_ROWS:  # with the first row of each class
+        firsts = np.unique(problem.y[train], return_index=True)[1] if problem.task == "classify" else []
+        train = np.union1d(train[:: -(-len(train) // _CURVE_ROWS)], train[firsts])
+    figure = growing(found.chosen, problem.part(train), problem.part(problem.validation), 0, Figure)
+    yield Picture("Learning curve", "More rows would help if the validation loss is still falling.", figure)
+
+
+def _structure(run: Run) -> Iterator[Picture]:
+    problem, found = run.problem, run.search
+    if found.parameter:
+        ax = axes(Figure)
+        counts = [model.n_clusters for model in found.candidates]
+        ax.plot(counts, [silhouette(model, problem) for model in found.candidates], color=BLUE, marker="o")
+        ax.set(xlabel="clusters", ylabel="silhouette", xticks=counts)
+        caption = "How much nearer validation rows are to their own centre than to the next."
+        yield Picture("Number of clusters", caption, ax.figure)
+    x = problem.part(problem.sample(problem.train))[0]
+    if min(x.shape) < 2:
+        return
+    flat = found.final if problem.model == "pca" and found.final.n_components_ > 1 else fastlin.PCA(2).fit(x)
+    groups = found.final.predict(x) if problem.model == "kmeans" else np.zeros(x.shape[0], int)
+    ax = axes(Figure, 6, 4.5)
+    ax.scatter(*flat.transform(x)[:, :2].T, c=np.array(palette(groups.max() + 1))[groups], s=12, linewidths=0)
+    ax.set(xlabel="first principal component", ylabel="second principal component")
+    yield Picture("Rows", "Coloured by cluster." * (problem.model == "kmeans"), ax.figure)
+
+
+def of(run: Run) -> Iterator[Picture]:
+    yield from _learned(run)
+    if run.problem.y is None:
+        yield from _structure(run)
+        return
+    yield from _answers(run)
+    yield from _curves(run)

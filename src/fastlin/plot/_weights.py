@@ -1,0 +1,134 @@
+"""What a model has learned of each feature."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from fastlin.plot._canvas import (
+    BLUE,
+    GREY,
+    ORANGE,
+    axes,
+    canvas,
+    class_labels,
+    feature_label,
+    feature_labels,
+    last_step,
+    literal,
+)
+
+_MOST_IMAGES = 100
+_MOST_COMPONENTS = 20
+_MOST_ROWS = 30
+
+
+def _gallery(rows: ndarray, shape: Any, titles: Sequence[str], figure: Any, signed: bool) -> Any:
+    """Colour images are stretched over the whole range. In one channel, signs are shown by red and blue."""
+    if shape is None:
+        raise ValueError("image_shape is needed: (height, width) or (height, width, 3)")
+    shape = tuple(shape[:2] if tuple(shape[2:]) == (1,) else shape)
+    if len(shape) < 2 or shape[2:] not in ((), (3,)) or math.prod(shape) != rows.shape[1]:
+        raise ValueError(f"image_shape {shape} is not that of a picture with {rows.shape[1]} values")
+    rows = rows[:_MOST_IMAGES]
+    across = len(rows) if len(rows) <= 6 else 5 if len(rows) <= 25 else 10
+    down = math.ceil(len(rows) / across)
+    figure = canvas(figure, max(3, 1.4 * across), 1.6 * down)
+    for place, row in enumerate(rows):
+        ax, image = figure.add_subplot(down, across, place + 1), row.reshape(shape)
+        if image.ndim == 3:
+            ax.imshow((image - image.min()) / (np.ptp(image) or 1))
+        elif signed:
+            ax.imshow(image, cmap="RdBu_r", vmin=-(limit := np.abs(image).max() or 1), vmax=limit)
+        else:
+            ax.imshow(image, cmap="gray")
+        ax.set_title(literal(titles[place], 16), fontsize=10)
+        ax.set_axis_off()
+    return figure
+
+
+def templates(
+    model: Any,
+    image_shape: Sequence[int] | None = None,
+    class_names: Sequence[Any] | None = None,
+    *,
+    figure: Any = None,
+) -> Any:
+    """Each class's weights as an image, for up to 100 classes. They look like their classes under a small `C`."""
+    names, model = class_labels(model, class_names), last_step(model, "coef_")
+    weights = np.vstack([-model.coef_, model.coef_]) if len(model.coef_) == 1 else model.coef_
+    shape = getattr(model, "image_shape_", None) if image_shape is None else image_shape
+    return _gallery(weights, shape, names, figure, signed=True)
+
+
+def _largest(weights: ndarray, top: int) -> ndarray:
+    return np.argsort(-np.abs(weights).max(0), kind="stable")[:top]
+
+
+def _heat_map(ax: Any, weights: ndarray, outputs: Sequence[str], features: Sequence[str], what: str) -> None:
+    limit = np.abs(weights).max() or 1
+    image = ax.imshow(weights.T, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none")
+    ax.set_xticks(range(len(outputs)), [literal(name, 20) for name in outputs], rotation=45, ha="right")
+    ax.set_yticks(range(len(features)), features)
+    ax.figure.colorbar(image, ax=ax, label=what)
+
+
+def coefficients(
+    model: Any,
+    feature_names: Sequence[Any] | None = None,
+    class_names: Sequence[Any] | None = None,
+    *,
+    top: int = 20,
+    figure: Any = None,
+) -> Any:
+    """The `top` largest weights: bars for one output, a heat map for several (the first 30)."""
+    final, names = last_step(model, "coef_"), feature_labels(model, feature_names)
+    if hasattr(final, "degree"):
+        names = final.get_feature_names_out(None if hasattr(final, "feature_names_in_") else names)
+    weights = np.atleast_2d(final.coef_)[:_MOST_ROWS]
+    shown = _largest(weights, top)
+    features = [feature_label(names, place) for place in shown]
+    classes = class_labels(model, class_names) if hasattr(final, "classes_") else None
+    ax = axes(figure, 6.5, max(2.5, 1.2 + 0.24 * len(shown) + 0.6 * (len(weights) > 1)))
+    if len(weights) > 1:
+        outputs = classes or [f"target {place}" for place in range(len(weights))]
+        _heat_map(ax, weights[:, shown], outputs[:_MOST_ROWS], features, "weight")
+        return ax.figure
+    ax.barh(range(len(shown)), weights[0, shown], color=np.where(weights[0, shown] > 0, ORANGE, BLUE))
+    ax.set_yticks(range(len(shown)), features)
+    ax.invert_yaxis()
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.set_xlabel(f"weight (above 0 favours {literal(classes[1])})" if classes else "weight")
+    return ax.figure
+
+
+def components(
+    model: Any,
+    image_shape: Sequence[int] | None = None,
+    feature_names: Sequence[Any] | None = None,
+    *,
+    figure: Any = None,
+) -> Any:
+    """The first 20 principal components or cluster centres: as images, or else as a heat map of features."""
+    final = last_step(model, "components_", "cluster_centers_")
+    is_pca = hasattr(final, "components_")
+    rows = (final.components_ if is_pca else final.cluster_centers_)[:_MOST_COMPONENTS]
+    titles = [
+        f"PC{place + 1}: {final.explained_variance_ratio_[place]:.1%}" if is_pca else f"cluster {place}"
+        for place in range(len(rows))
+    ]
+    shape = getattr(final, "image_shape_", None) if image_shape is None else image_shape
+    if shape is not None:
+        return _gallery(rows, shape, titles, figure, signed=is_pca)
+    names, shown = feature_labels(model, feature_names), np.sort(_largest(rows, _MOST_ROWS))
+    ax = axes(figure, 6.5, max(3, 1.8 + 0.24 * len(shown)))
+    _heat_map(
+        ax,
+        rows[:, shown],
+        titles,
+        [feature_label(names, place) for place in shown],
+        "loading" if is_pca else "centre",
+    )
+    return ax.figure
