@@ -60,7 +60,7 @@ def _learned(run: Run) -> Iterator[Picture]:
         )
         yield Picture(title, caption, plot.components(model, feature_names=names, figure=Figure))
     elif shape and run.problem.task == "classify":
-        caption = "Each class's weights as an image. A stronger penalty, such as --set C=0.001, makes them smoother."
+        caption = "Each class's weights as an image. A smaller C makes them smoother."
         yield Picture("Class templates", caption, plot.templates(model, figure=Figure))
     else:
         scaled = run.data.is_table and run.problem.encoder.scale

@@ -154,6 +154,8 @@ def _one_by_one(
     del train
     # A gain that is only rounding does not earn a more complex model.
     slack = 1e-9 * float(problem.y.std()) if problem.task == "regress" else 0
+    if parameter == "degree":  # nor does one within the noise, as high degrees swing wildly beyond the data
+        slack += min(losses) / math.sqrt(2 * len(problem.validation))
     chosen = candidates[int(np.argmax(np.less_equal(losses, min(losses) + slack))) if losses else 0]
     return Search(parameter, candidates, chosen, clone(chosen).fit(problem.x, problem.y))
 

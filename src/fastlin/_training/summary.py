@@ -32,7 +32,7 @@ def facts(run: Run, source: str) -> dict[str, str]:
     model = problem.model
     if found.parameter:
         value, tried = getattr(found.chosen, found.parameter), len(found.candidates)
-        model += f", {found.parameter}={value:g} (the best of {tried} on the validation part)"
+        model += f", {found.parameter}={value:g} (chosen among {tried} on the validation part)"
     if problem.model == "pca":
         model += f", {found.final.n_components_} components"
     return {
