@@ -17,7 +17,11 @@ typedef struct {
     const double *targets;   /* rows x width */
     const double *weights;   /* positive, or NULL for ones */
     ptrdiff_t width;         /* classes or outputs */
+    /* Several class labels per row are fitted as that many one-hot targets side by side; otherwise 0.
+     * On those, squared error is Gini's impurity and Poisson's deviance is entropy. */
+    ptrdiff_t one_hot_outputs;
     fl_criterion criterion;
+    bool random; /* each feature offers one random split, not its best */
     ptrdiff_t max_depth, min_split_rows, min_leaf_rows, max_features;
     ptrdiff_t max_leaves; /* 0 for no limit */
     double min_leaf_weight, min_gain; /* a split's gain is the fall in weight * impurity */
@@ -58,6 +62,9 @@ static inline double fl_sparse_value(const fl_sparse *sparse, ptrdiff_t row, ptr
 
 /* Each row's leaf. The rows are those of `sparse` (float64, sorted) unless that is NULL. */
 fl_status fl_find_leaves(const fl_tree *tree, const fl_matrix *x, const fl_sparse *sparse, int64_t *leaves);
+
+/* FL_INFINITE_INPUT if x holds an infinity, which fl_grow_tree and fl_find_leaves report too. */
+fl_status fl_check_finite(const fl_matrix *x);
 
 /* Each node's parent and depth; both are -1 for a node that the root does not lead to. */
 fl_status fl_trace_tree(const fl_tree *tree, int64_t *parents, int64_t *depths);

@@ -38,17 +38,18 @@ static double weight_of(const node_view *view, const double *sums) {
     return weight;
 }
 
-static bool has_one_order(const node_view *view) { return view->width == (view->labels ? 2 : 1); }
+static bool has_one_order(const node_view *view) { return view->grower->problem.random || view->width == (view->labels ? 2 : 1); }
 
 static bool tries_all(const node_view *view, const level_table *levels) {
     const bool restricted = view->grower->problem.min_leaf_rows > 1 || view->min_weight > 0;
-    return levels->count <= EXHAUSTIVE_LEVELS && (restricted || !has_one_order(view));
+    return !view->grower->problem.random && levels->count <= EXHAUSTIVE_LEVELS && (restricted || !has_one_order(view));
 }
 
-static const uint64_t *order_levels(const node_view *view, const level_table *levels, ptrdiff_t plane) {
+static const uint64_t *order_levels(const node_view *view, const level_table *levels, int32_t feature, ptrdiff_t plane) {
+    uint64_t state = ~random_state(view->node, feature);
     for (ptrdiff_t level = 0; level < levels->count; level++) {
         const double *sums = levels->sums + level * view->planes;
-        levels->means[level] = sums[plane] / (weight_of(view, sums) + DBL_MIN);
+        levels->means[level] = view->grower->problem.random ? next_share(&state) : sums[plane] / (weight_of(view, sums) + DBL_MIN);
     }
     return order_of(levels->means, levels->count, levels->room);
 }
@@ -80,28 +81,29 @@ void fl_tree_search_categories(tree_search *search, const uint32_t *entries, voi
         try_all(search, &levels, scratch);
         return;
     }
+    uint64_t state = random_state(view->node, search->feature);
+    const ptrdiff_t random_cut = (ptrdiff_t)(next_share(&state) * (double)(levels.count - 1));
     for (ptrdiff_t plane = 0; plane < (has_one_order(view) ? 1 : view->width); plane++) {
-        const uint64_t *order = order_levels(view, &levels, plane);
+        const uint64_t *order = order_levels(view, &levels, search->feature, plane);
         turn_to(search, search->feature, (uint32_t)plane);
         cut_list list = start_cuts(search, scratch);
         for (ptrdiff_t i = 0; i + 1 < levels.count; i++) {
             add_level(view, &levels, (uint32_t)order[i], list.sums, list.sums);
-            add_cut(&list);
+            if (!view->grower->problem.random || i == random_cut) add_cut(&list);
         }
         finish_cuts(&list);
     }
 }
 
 /* The lighter group goes left, so that a category that the node never saw goes with the heavier. */
-bool fl_tree_mark_categories(const node_view *view, const tree_split *split, tree_node *node, void *scratch) {
+bool fl_tree_mark_categories(const node_view *view, const uint32_t *entries, const tree_split *split, tree_node *node, void *scratch) {
     const fl_grower *grower = view->grower;
-    const uint32_t *entries = entries_of(grower, grower->slots[split->feature], node);
     const level_table levels = sum_levels(view, entries, &scratch);
     uint8_t *chosen = take(&scratch, levels.count);
     if (tries_all(view, &levels)) {
         for (ptrdiff_t level = 0; level < levels.count; level++) chosen[level] = split->variant >> level & 1;
     } else {
-        const uint64_t *order = order_levels(view, &levels, split->variant);
+        const uint64_t *order = order_levels(view, &levels, split->feature, split->variant);
         for (ptrdiff_t i = 0, rows = 0; i < levels.count; i++) {
             chosen[(uint32_t)order[i]] = rows < split->rows;
             rows += (ptrdiff_t)levels.sums[(uint32_t)order[i] * view->planes + view->width];

@@ -1,15 +1,10 @@
-/* Reading x once, into coded and sorted columns. */
+/* Putting the columns that are not coded in order: once for the whole tree, or for one node. */
 #include "ops/tree_growth.h"
 #include "ops/tree_radix.h"
 
-#define SURVEY_ROWS 768    /* that decide whether to try coding a column */
-#define ROWS_PER_CODE 4    /* with fewer, sorting is faster */
-#define MAX_CODED_WIDTH 256 /* histograms grow with the classes */
-#define STRETCH_ROWS 131072 /* coded between two chances to be interrupted */
 #define BLOCK_ROWS 256
-#define HASH_BITS 11
 
-static void load_columns(const fl_matrix *x, const int32_t *features, ptrdiff_t first_row, fl_dtype real, fl_block to) {
+void fl_tree_load_columns(const fl_matrix *x, const int32_t *features, ptrdiff_t first_row, fl_dtype real, fl_block to) {
     int64_t index[SLAB];
     fl_matrix chosen = *x;
     bool together = true;
@@ -19,176 +14,13 @@ static void load_columns(const fl_matrix *x, const int32_t *features, ptrdiff_t 
 }
 
 double fl_tree_value_at(const fl_grower *grower, ptrdiff_t row, ptrdiff_t feature) {
+    if (grower->problem.sparse) return fl_sparse_value(grower->problem.sparse, feature, row);
     double value;
     fl_kernels_for(FL_F64)->load(&grower->problem.x, row, feature, (fl_block){&value, 1, 1, 1, 1});
     return value;
 }
 
-/* Coding */
-
-typedef struct {
-    fl_grower *grower;
-    const int32_t *features;
-    int32_t *levels; /* by feature; above `limit` once it has too many */
-    uint64_t *found; /* by feature: the bits of `limit` values, in the order of their codes */
-    ptrdiff_t count, limit, group, first_row, end_row;
-    bool surveying;
-} coding;
-
-/* An open hash table of codes plus one. values[0] is 0, which no stored value is: zero is kept as -0. */
-typedef struct {
-    uint16_t slots[1 << HASH_BITS];
-    uint64_t values[MAX_CODES + 1];
-} dictionary;
-
-static inline uint64_t bits_of(double value) {
-    uint64_t bits;
-    value = -(0.0 - value);
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline double value_of(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static inline uint32_t hash(uint64_t bits) { return (uint32_t)((bits ^ bits >> 32) * 0x9E3779B97F4A7C15u >> (64 - HASH_BITS)); }
-
-/* Returns the code plus one, or 0 if the value is one too many. */
-FL_NOINLINE uint32_t look_up(dictionary *known, uint64_t bits, int32_t *levels, ptrdiff_t limit) {
-    if (isnan(value_of(bits))) bits = bits_of(NAN);
-    uint32_t slot = hash(bits);
-    while (known->slots[slot] && known->values[known->slots[slot]] != bits) slot = (slot + 1) % (1 << HASH_BITS);
-    if (!known->slots[slot] && ++*levels <= limit) known->values[known->slots[slot] = (uint16_t)*levels] = bits;
-    return known->slots[slot];
-}
-
-static void code_group(const void *context, ptrdiff_t index, void *scratch) {
-    const coding *job = context;
-    const ptrdiff_t first = index * job->group, count = fl_min(job->group, job->count - first);
-    const int32_t *features = job->features + first;
-    dictionary *known = take(&scratch, count * (ptrdiff_t)sizeof *known);
-    int32_t levels[SLAB];
-    ptrdiff_t open = 0;
-    for (ptrdiff_t j = 0; j < count; j++) {
-        memset(known[j].slots, 0, sizeof known[j].slots);
-        known[j].values[0] = 0;
-        levels[j] = job->levels[features[j]] > job->limit ? job->levels[features[j]] : 0;
-        while (levels[j] < job->levels[features[j]])
-            look_up(&known[j], job->found[features[j] * job->limit + levels[j]], &levels[j], job->limit);
-        open += levels[j] <= job->limit;
-    }
-    uint8_t unused;
-    const ptrdiff_t step = job->surveying ? 0 : job->grower->slab_width;
-    fl_block block = fl_layout(FL_F64, BLOCK_ROWS, count, false);
-    block.data = scratch;
-    for (ptrdiff_t row = job->first_row; row < job->end_row && open; row += BLOCK_ROWS) {
-        block.rows = fl_min(BLOCK_ROWS, job->end_row - row);
-        load_columns(&job->grower->problem.x, features, row, FL_F64, block);
-        for (ptrdiff_t j = 0; j < count; j++) {
-            const double *values = (const double *)block.data + j * block.col_stride;
-            uint8_t *codes = job->surveying ? &unused : codes_of(job->grower, first + j) + row * step;
-            for (ptrdiff_t i = 0, rows = levels[j] <= job->limit ? block.rows : 0; i < rows; i++) {
-                const uint64_t bits = bits_of(values[i]);
-                uint32_t code = known[j].slots[hash(bits)];
-                if (known[j].values[code] != bits && !(code = look_up(&known[j], bits, &levels[j], job->limit))) {
-                    open--;
-                    break;
-                }
-                codes[i * step] = (uint8_t)(code - 1);
-            }
-        }
-    }
-    for (ptrdiff_t j = 0; j < count; j++) {
-        job->levels[features[j]] = levels[j];
-        if (levels[j] <= job->limit) memcpy(job->found + features[j] * job->limit, known[j].values + 1, 8 * (size_t)levels[j]);
-    }
-}
-
-/* Renumbers the codes in order of value. */
-static void rank_group(const void *context, ptrdiff_t index, void *scratch) {
-    const coding *job = context;
-    fl_grower *grower = job->grower;
-    const ptrdiff_t first = index * job->group, count = fl_min(job->group, job->count - first), step = grower->slab_width;
-    uint8_t(*ranks)[MAX_CODES] = memset(scratch, 0, (size_t)count * MAX_CODES);
-    for (ptrdiff_t j = 0; j < count; j++) {
-        const int32_t feature = job->features[first + j], levels = job->levels[feature] > job->limit ? 0 : job->levels[feature];
-        double values[MAX_CODES];
-        uint64_t room[2 * MAX_CODES];
-        bool has_missing = false;
-        for (int32_t code = 0; code < levels; code++) {
-            values[code] = value_of(job->found[feature * job->limit + code]);
-            has_missing |= isnan(values[code]) != 0;
-            if (isinf(values[code])) fail(grower, FL_INFINITE_INPUT);
-        }
-        const uint64_t *order = order_of(values, levels, room);
-        for (int32_t rank = 0; rank < levels; rank++) ranks[j][(uint32_t)order[rank]] = (uint8_t)rank;
-        grower->coded[first + j] = (coded_column){feature, levels, has_missing};
-    }
-    uint8_t *codes = codes_of(grower, first) + job->first_row * step;
-    for (ptrdiff_t row = job->first_row; row < job->end_row; row++, codes += step)
-        for (ptrdiff_t j = 0; j < count; j++) codes[j] = ranks[j][codes[j]];
-}
-
-static bool run_groups(coding *job, fl_task task, ptrdiff_t rows) {
-    job->group = job->count >= 4 * SLAB * fl_get_threads() ? SLAB : PANEL;
-    const ptrdiff_t bytes = job->group * (ptrdiff_t)(sizeof(dictionary) + 8 * (BLOCK_ROWS + 8)) + SCRATCH_SLACK;
-    for (job->first_row = 0; job->first_row < rows; job->first_row = job->end_row) {
-        job->end_row = fl_min(rows, job->first_row + STRETCH_ROWS);
-        if (!run_tasks(job->grower, task, job, fl_ceil_div(job->count, job->group), bytes)) return false;
-    }
-    return true;
-}
-
-/* `features` has room for them all. */
-static bool code_some(coding *job, int32_t *features) {
-    fl_grower *grower = job->grower;
-    const ptrdiff_t rows = grower->problem.x.rows, cols = grower->problem.x.cols;
-    for (int32_t feature = 0; feature < cols; feature++) {
-        job->levels[feature] = 0;
-        if (!is_categorical(grower, feature)) features[job->count++] = feature;
-    }
-    job->surveying = true;
-    if (!run_groups(job, code_group, fl_min(rows, SURVEY_ROWS))) return false;
-    const ptrdiff_t surveyed = job->count;
-    job->count = 0;
-    for (ptrdiff_t j = 0; j < surveyed; j++)
-        if (job->levels[features[j]] <= job->limit) features[job->count++] = features[j];
-
-    grower->coded_count = job->count;
-    grower->slab_width = fl_min(SLAB, fl_round_up(job->count, PANEL));
-    grower->coded = fl_allocate(job->count * (ptrdiff_t)sizeof *grower->coded);
-    grower->codes = fl_allocate(fl_ceil_div(job->count, SLAB) * grower->slab_width * rows);
-    if (!grower->coded || !grower->codes) fail(grower, FL_NO_MEMORY);
-    job->surveying = false;
-    return run_groups(job, code_group, rows) && run_groups(job, rank_group, rows);
-}
-
-/* Decides how each column is held, and codes those that are to be. */
-bool fl_tree_code_columns(fl_grower *grower) {
-    const fl_tree_problem *problem = &grower->problem;
-    const ptrdiff_t cols = problem->x.cols;
-    coding job = {.grower = grower, .features = grower->sorted, .limit = fl_min(MAX_CODES, problem->x.rows / ROWS_PER_CODE)};
-    if (problem->x.rows >= MAX_CODES && problem->width <= MAX_CODED_WIDTH && problem->criterion != FL_ABSOLUTE_ERROR) {
-        job.levels = fl_allocate(cols * 4);
-        job.found = fl_allocate(cols * job.limit * 8);
-        if (job.levels && job.found) code_some(&job, grower->sorted);
-        else fail(grower, FL_NO_MEMORY);
-        fl_free(job.levels);
-        fl_free(job.found);
-        if (fl_read(&grower->status) != FL_OK) return false;
-    }
-    memset(grower->slots, 0, 4 * (size_t)cols);
-    for (int32_t slot = 0; slot < grower->coded_count; slot++)
-        if (grower->coded[slot].levels) grower->slots[grower->coded[slot].feature] = ~slot;
-    for (int32_t feature = 0; feature < cols; feature++)
-        if (grower->slots[feature] == 0) grower->sorted[grower->slots[feature] = (int32_t)grower->sorted_count++] = feature;
-    return true;
-}
-
-/* Sorting. A column first holds each row's key: all of it, or if the values are `wide` its upper half. */
+/* A column first holds each row's key: all of it, or if the values are `wide` its upper half. */
 
 typedef struct {
     fl_grower *grower;
@@ -208,7 +40,7 @@ static void store_keys(const void *context, ptrdiff_t index, void *scratch) {
         const ptrdiff_t row = at / groups * BLOCK_ROWS, first = at % groups * SLAB;
         fl_block block = fl_layout(real, fl_min(BLOCK_ROWS, rows - row), fl_min(SLAB, grower->sorted_count - first), false);
         block.data = scratch;
-        load_columns(&grower->problem.x, grower->sorted + first, row, real, block);
+        fl_tree_load_columns(&grower->problem.x, grower->sorted + first, row, real, block);
         for (ptrdiff_t j = 0; j < block.cols; j++) {
             uint32_t *restrict keys = grower->entries + (first + j) * rows + row;
             const void *values = fl_at(block.data, real, j * block.col_stride);
@@ -277,10 +109,54 @@ static void sort_group(const void *context, ptrdiff_t index, void *scratch) {
         sort_column(job, slot, scratch);
 }
 
+/* Makes an entry of each value, which is that of rows[i], or of position i. */
+static void order_values(const double *values, ptrdiff_t count, const int32_t *rows, const uint32_t *positions, uint32_t *entries, uint64_t *room) {
+    const uint64_t *order = order_of(values, count, room);
+    uint64_t previous = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const uint32_t at = (uint32_t)order[i], row = rows ? (uint32_t)rows[at] : at;
+        const uint64_t key = double_key(values[at]);
+        entries[i] = (positions ? positions[row] : row) | (uint32_t)(key != previous) * NEW_VALUE | (uint32_t)(key == UINT64_MAX) * MISSING;
+        previous = key;
+    }
+}
+
+static void sort_sparse_group(const void *context, ptrdiff_t index, void *scratch) {
+    const sorting *job = context;
+    const fl_sparse *x = job->grower->problem.sparse;
+    for (ptrdiff_t feature = fl_share(x->rows, job->tasks, index); feature < fl_share(x->rows, job->tasks, index + 1); feature++) {
+        const ptrdiff_t first = (ptrdiff_t)x->starts[feature], count = (ptrdiff_t)x->starts[feature + 1] - first;
+        const double *values = (const double *)x->values + first;
+        order_values(values, count, x->columns + first, job->positions, job->grower->entries + first, scratch);
+        ptrdiff_t negative = 0;
+        for (ptrdiff_t i = 0; i < count; i++) {
+            negative += values[i] < 0;
+            if (isinf(values[i])) fail(job->grower, FL_INFINITE_INPUT);
+        }
+        for (ptrdiff_t i = 0; i < count; i++) job->grower->owners[first + i] = 2 * (uint32_t)feature + (i >= negative);
+    }
+}
+
+static bool sort_sparse(fl_grower *grower, const uint32_t *positions) {
+    const fl_sparse *x = grower->problem.sparse;
+    const ptrdiff_t count = (ptrdiff_t)x->starts[x->rows];
+    sorting job = {.grower = grower, .positions = positions, .tasks = fl_clamp(count >> 13, 1, fl_min(x->rows, FL_MAX_TASKS))};
+    grower->entries = fl_allocate(count * 4);
+    grower->owners = fl_allocate(count * 4);
+    if (!grower->entries || !grower->owners) fail(grower, FL_NO_MEMORY);
+    return run_tasks(grower, sort_sparse_group, &job, job.tasks, x->cols * 16);
+}
+
 bool fl_tree_sort_columns(fl_grower *grower, const uint32_t *positions) {
     const ptrdiff_t rows = grower->problem.x.rows, count = grower->sorted_count;
     const fl_dtype dtype = grower->problem.x.dtype;
     if (count == 0) return true;
+    grower->most_categories = grower->problem.categorical ? rows : 0;
+    if (grower->problem.sparse) return sort_sparse(grower, positions);
+    if (grower->unsorted) {
+        fail(grower, fl_check_finite(&grower->problem.x));
+        return fl_read(&grower->status) == FL_OK;
+    }
     sorting job = {.grower = grower, .positions = positions, .wide = dtype != FL_F32 && fl_size(dtype) > 2};
     if (!(grower->entries = fl_allocate(count * rows * 4))) fail(grower, FL_NO_MEMORY);
     job.tasks = fl_clamp(count * rows >> 17, 1, FL_MAX_TASKS);
@@ -289,4 +165,64 @@ bool fl_tree_sort_columns(fl_grower *grower, const uint32_t *positions) {
     const bool done = run_tasks(grower, sort_group, &job, job.tasks, rows * (job.wide ? 24 : 16) + SCRATCH_SLACK);
     grower->most_categories = (ptrdiff_t)fl_read(&job.most_categories);
     return done;
+}
+
+/* A node's columns */
+
+ptrdiff_t fl_tree_column_bytes(const fl_grower *grower, ptrdiff_t rows) {
+    return rows * (grower->unsorted ? 28 : grower->problem.sparse ? 5 : 0) + SCRATCH_SLACK;
+}
+
+static ordered_column as_column(const uint32_t *entries, int32_t feature, ptrdiff_t stored, ptrdiff_t zeros) {
+    ordered_column column = {entries, feature, stored, stored, zeros, 0};
+    while (column.present > 0 && entries[column.present - 1] & MISSING) column.present--;
+    return column;
+}
+
+ordered_column fl_tree_sparse_column(const node_view *view, ptrdiff_t first) {
+    const uint32_t *owners = view->grower->owners + first, feature = owners[0] / 2;
+    const ptrdiff_t most = view->node->sparse_end - first;
+    ptrdiff_t negative = 0, stored;
+    while (negative < most && owners[negative] == 2 * feature) negative++;
+    for (stored = negative; stored < most && owners[stored] == 2 * feature + 1;) stored++;
+    ordered_column column = as_column(view->grower->entries + first, (int32_t)feature, stored, view->count - stored);
+    column.zeros_at = negative;
+    return column;
+}
+
+ordered_column fl_tree_column(const node_view *view, int32_t feature, void **scratch) {
+    const fl_grower *grower = view->grower;
+    const ptrdiff_t count = view->count;
+    if (grower->problem.sparse) {
+        ptrdiff_t first = view->node->sparse_begin;
+        for (ptrdiff_t end = view->node->sparse_end, middle; first < end;) {
+            if (grower->owners[middle = first + (end - first) / 2] / 2 < (uint32_t)feature) first = middle + 1;
+            else end = middle;
+        }
+        const bool found = first < view->node->sparse_end && grower->owners[first] / 2 == (uint32_t)feature;
+        return found ? fl_tree_sparse_column(view, first) : as_column(grower->entries, feature, 0, count);
+    }
+    if (!grower->unsorted) return as_column(entries_of(grower, grower->slots[feature], view->node), feature, count, 0);
+    uint32_t *entries = take(scratch, count * 4);
+    fl_matrix own = grower->problem.x;
+    own.row_index = view->x_rows;
+    own.rows = count;
+    double *values = *scratch;
+    fl_kernels_for(FL_F64)->load(&own, 0, feature, (fl_block){values, count, 1, 1, count});
+    order_values(values, count, NULL, NULL, entries, (uint64_t *)(values + count));
+    return as_column(entries, feature, count, 0);
+}
+
+ordered_column fl_tree_with_zeros(const node_view *view, ordered_column column, void **scratch) {
+    if (column.zeros == 0) return column;
+    uint32_t *entries = take(scratch, view->count * 4), *next = entries + column.zeros_at;
+    uint8_t *is_stored = memset(*scratch, 0, (size_t)view->count);
+    for (ptrdiff_t i = 0; i < column.stored; i++) {
+        entries[i < column.zeros_at ? i : i + column.zeros] = column.entries[i];
+        is_stored[column.entries[i] & POSITION] = true;
+    }
+    for (uint32_t position = 0; position < view->count; position++)
+        if (!is_stored[position]) *next++ = position;
+    entries[column.zeros_at] |= NEW_VALUE;
+    return as_column(entries, column.feature, view->count, 0);
 }

@@ -56,7 +56,7 @@ static void grow_depth_first(fl_grower *grower, void *scratch) {
         double large = 0;
         for (int32_t node = waiting; node >= 0; node = grower->nodes[node].next) large += fl_tree_node_work(grower, &grower->nodes[node]);
         large = fmin(fmax(large / (BRANCHES_PER_THREAD * fl_get_threads()), SHARED_WORK), BRANCH_WORK);
-        ptrdiff_t count = 0, most_rows = 0;
+        ptrdiff_t count = 0, bytes = 0;
         while (waiting >= 0 && count < MAX_BRANCHES) {
             if (fl_tree_node_work(grower, &grower->nodes[waiting]) > large) {
                 split_next(grower, &waiting, true, scratch);
@@ -66,9 +66,9 @@ static void grow_depth_first(fl_grower *grower, void *scratch) {
             lists[count++] = waiting;
             tree_node *node = pop(grower, &waiting);
             node->next = -1;
-            most_rows = fl_max(most_rows, node->end - node->begin);
+            bytes = fl_max(bytes, fl_tree_node_bytes(grower, node));
         }
-        run_tasks(grower, grow_branch, &(branches){grower, lists}, count, fl_tree_node_bytes(grower, most_rows));
+        run_tasks(grower, grow_branch, &(branches){grower, lists}, count, bytes);
         for (ptrdiff_t i = 0; i < count; i++)
             while (lists[i] >= 0) push(grower, &waiting, (int32_t)(pop(grower, &lists[i]) - grower->nodes));
     }
@@ -131,6 +131,7 @@ static bool allocate(fl_grower *grower) {
         if (!(grower->xlogx = fl_allocate((rows + 1) * 8))) return false;
         for (ptrdiff_t count = 0; count <= rows; count++) grower->xlogx[count] = count ? (double)count * log((double)count) : 0;
     }
+    if (problem->criterion == FL_ABSOLUTE_ERROR && !(grower->medians = fl_allocate(2 * most_leaves(problem) * problem->width * 8))) return false;
     grower->rows = fl_allocate(rows * 4);
     grower->moves = fl_allocate(rows * 4);
     grower->slots = fl_allocate(problem->x.cols * 4);
@@ -142,8 +143,8 @@ static bool allocate(fl_grower *grower) {
 static void free_columns(fl_grower *grower) {
     fl_free(grower->codes);
     fl_free(grower->entries);
-    fl_free(grower->sparse);
-    grower->codes = NULL, grower->entries = NULL, grower->sparse = NULL;
+    fl_free(grower->owners);
+    grower->codes = NULL, grower->entries = NULL, grower->owners = NULL;
 }
 
 fl_status fl_grow_tree(const fl_tree_problem *problem, fl_grower **grown, fl_tree *tree) {
@@ -154,9 +155,10 @@ fl_status fl_grow_tree(const fl_tree_problem *problem, fl_grower **grown, fl_tre
     if (!allocate(grower) || !order_rows(grower)) return FL_NO_MEMORY;
     if (fl_tree_code_columns(grower) && fl_tree_sort_columns(grower, problem->labels ? grower->moves : NULL)) {
         grower->nodes[0] = (tree_node){.end = (uint32_t)problem->x.rows, .next = -1, .seed = problem->seed, .lowest = -INFINITY, .highest = INFINITY};
+        if (problem->sparse) grower->nodes[0].sparse_end = (ptrdiff_t)problem->sparse->starts[problem->x.cols];
         fl_write(&grower->node_count, 1);
         const ptrdiff_t heap_bytes = problem->max_leaves ? 4 * most_leaves(problem) : 0;
-        void *memory = fl_allocate(fl_tree_node_bytes(grower, problem->x.rows) + heap_bytes + FL_ALIGNMENT), *scratch = memory;
+        void *memory = fl_allocate(fl_tree_node_bytes(grower, grower->nodes) + heap_bytes + FL_ALIGNMENT), *scratch = memory;
         if (!memory) return FL_NO_MEMORY;
         int32_t *heap = take(&scratch, heap_bytes);
         if (problem->max_leaves) grow_best_first(grower, heap, scratch);
@@ -195,12 +197,17 @@ void fl_export_tree(fl_grower *grower, const fl_tree *tree, const fl_tree_statis
         statistics->rows[at] = node->end - node->begin;
         statistics->weight[at] = node->weight;
         statistics->impurity[at] = node->impurity;
-        if (!node->left) {
-            fl_tree_predict(grower, node, value);
-            continue;
-        }
-        const double *low = statistics->value + left->next * width, *high = statistics->value + right->next * width;
-        for (ptrdiff_t k = 0; k < width; k++) value[k] = low[k] * (left->weight / node->weight) + high[k] * (right->weight / node->weight);
+        if (grower->medians) memcpy(value, medians_of(grower, node), 8 * (size_t)width);
+        else if (!node->left) fl_tree_predict(grower, node, value);
+        else for (ptrdiff_t k = 0; k < width; k++)
+            value[k] = statistics->value[left->next * width + k] * (left->weight / node->weight) +
+                       statistics->value[right->next * width + k] * (right->weight / node->weight);
+    }
+    for (const tree_node *node = grower->nodes; grower->problem.monotonic && node < grower->nodes + tree->nodes; node++) {
+        double *last = statistics->value + (node->next + 1) * width - 1;
+        if (*last >= node->lowest && *last <= node->highest) continue;
+        *last = *last < node->lowest ? node->lowest : node->highest;
+        if (width == 2) last[-1] = 1 - *last;
     }
 }
 
@@ -208,6 +215,6 @@ void fl_free_grower(fl_grower *grower) {
     if (!grower) return;
     for (ptrdiff_t i = 0, count = (ptrdiff_t)fl_read(&grower->node_count); i < count; i++) fl_free(grower->nodes[i].categories);
     free_columns(grower);
-    void *owned[] = {grower->rows, grower->moves, grower->xlogx, grower->slots, grower->coded, grower->sorted, grower->nodes, grower};
+    void *owned[] = {grower->rows, grower->moves, grower->xlogx, grower->slots, grower->coded, grower->sorted, grower->nodes, grower->medians, grower};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++) fl_free(owned[i]);
 }

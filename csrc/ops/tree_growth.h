@@ -1,10 +1,11 @@
 /* What the parts of a growing tree share.
  *
  * A node owns one range of `rows`, in which they stay ordered by class; a row's position counts from the
- * start of that range. A column is held in one of three ways:
- *   coded   few distinct values: a byte per row, never moved, from which nodes count histograms;
- *   sorted  the positions in order of value, which each split divides between the children;
- *   sparse  the same for the entries that are not 0, all columns in one list. */
+ * start of that range. A column is held in one of four ways:
+ *   coded     few distinct values: a byte per row, never moved, from which nodes count histograms;
+ *   sorted    the positions in order of value, which each split divides between the children;
+ *   sparse    the same for the entries that are not 0, all columns in one list;
+ *   unsorted  only in x: where nodes draw few of many features, each sorts those itself. */
 #ifndef FL_TREE_GROWTH_H
 #define FL_TREE_GROWTH_H
 
@@ -30,10 +31,13 @@ typedef struct {
     bool has_missing; /* as its last code */
 } coded_column;
 
+/* A node's rows in order of a feature: `present` entries, and the missing ones up to `stored`.
+ * A sparse column leaves out its `zeros`, which belong before entries[zeros_at]. */
 typedef struct {
-    uint32_t entry;
+    const uint32_t *entries;
     int32_t feature;
-} sparse_entry;
+    ptrdiff_t present, stored, zeros, zeros_at;
+} ordered_column;
 
 /* Among equal scores the first feature wins, then the first variant, then the fewest rows on the left. */
 typedef struct {
@@ -42,6 +46,7 @@ typedef struct {
     uint32_t variant; /* whether missing values go left, or which grouping of categories */
     uint32_t rows;
     double cost;
+    double middle; /* of the sides' values, under a monotonic constraint */
 } tree_split;
 
 typedef struct {
@@ -53,7 +58,7 @@ typedef struct {
     uint64_t seed;
     ptrdiff_t sparse_begin, sparse_end;
     double weight, impurity, gain, threshold;
-    double lowest, highest; /* what monotonic constraints leave of its value's range */
+    double lowest, highest, middle; /* what monotonic constraints leave of its value's range, and where that is cut */
     double *categories;
 } tree_node;
 
@@ -68,12 +73,18 @@ struct fl_grower {
     uint8_t *codes;
     int32_t *sorted; /* their features */
     uint32_t *entries;
-    sparse_entry *sparse;
+    uint32_t *owners; /* of sparse entries: twice the feature, plus 1 unless the value is negative */
+    bool unsorted;
     ptrdiff_t coded_count, slab_width, sorted_count, most_categories;
 
     tree_node *nodes;
+    double *medians; /* nodes x outputs, for absolute error */
     fl_atomic node_count, status;
 };
+
+typedef struct {
+    double residual, weight; /* scaled, and from the median */
+} ranked_row;
 
 /* A node's rows as the searches need them. A set of rows is summed up in `planes` numbers: one per class
  * that the node has or per output, then the count of rows, then for weighted regression their weight. */
@@ -87,8 +98,14 @@ typedef struct {
     double *weights;   /* scaled, or NULL */
     double *residuals; /* count x width, scaled and weighted; for two classes, those of the label */
     double *totals;
+    double *means;     /* for Poisson's deviance: by output, scaled; residuals are shares of them */
+    bool has_zeros;    /* and whether any target is a count of 0 */
+    ranked_row *ranked; /* for absolute error: outputs x count, in order of target */
+    uint32_t *ranks;    /* and each position's place in that */
+    int64_t *x_rows;    /* for unsorted columns: where the rows are in x */
     double weight, min_weight;
     double cost; /* of leaving it whole: weight * impurity, less what no split can change */
+    double squares; /* of the residuals */
     double quantum, per_quantum;
     double unit; /* what a cost of 1 is in the user's units */
     double centre, spread; /* the last value is centre + spread * its plane / weight */
@@ -133,11 +150,37 @@ static inline uint32_t *entries_of(const fl_grower *grower, ptrdiff_t slot, cons
     return grower->entries + slot * grower->problem.x.rows + node->begin;
 }
 
-/* tree_columns.c; `positions` are those of the rows in the root. */
+static inline double *medians_of(const fl_grower *grower, const tree_node *node) {
+    return grower->medians + (node - grower->nodes) * grower->problem.width;
+}
+
+static inline uint64_t next_random(uint64_t *state) {
+    uint64_t bits = *state += 0x9E3779B97F4A7C15u;
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9u;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBu;
+    return bits ^ bits >> 31;
+}
+
+static inline double next_share(uint64_t *state) { return (double)(next_random(state) >> 11) * 0x1p-53; }
+
+/* The state from which a node draws a feature's random split. */
+static inline uint64_t random_state(const tree_node *node, int32_t feature) {
+    uint64_t state = (uint64_t)feature;
+    return node->seed ^ next_random(&state);
+}
+
+/* tree_coding.c */
 bool fl_tree_code_columns(fl_grower *grower);
+
+/* tree_columns.c; `positions` are those of the rows in the root, or NULL for their own order. */
 bool fl_tree_sort_columns(fl_grower *grower, const uint32_t *positions);
-bool fl_tree_sort_sparse(fl_grower *grower, const uint32_t *positions);
+void fl_tree_load_columns(const fl_matrix *x, const int32_t *features, ptrdiff_t first_row, fl_dtype real, fl_block to);
 double fl_tree_value_at(const fl_grower *grower, ptrdiff_t row, ptrdiff_t feature);
+ptrdiff_t fl_tree_column_bytes(const fl_grower *grower, ptrdiff_t rows);
+ordered_column fl_tree_column(const node_view *view, int32_t feature, void **scratch);
+/* The column whose entries start at `first` in the sparse list, and the same with its zeros written out. */
+ordered_column fl_tree_sparse_column(const node_view *view, ptrdiff_t first);
+ordered_column fl_tree_with_zeros(const node_view *view, ordered_column column, void **scratch);
 
 /* tree_summary.c. Sets the node's weight and impurity, and returns whether its rows differ in their target. */
 ptrdiff_t fl_tree_view_bytes(const fl_grower *grower, ptrdiff_t rows);
@@ -150,16 +193,21 @@ ptrdiff_t fl_tree_coded_bytes(const fl_grower *grower, ptrdiff_t rows);
 void fl_tree_search_coded(tree_search *search, const int32_t *slots, ptrdiff_t count, void *scratch);
 void fl_tree_mark_coded(const node_view *view, const tree_split *split, tree_node *node);
 
-ptrdiff_t fl_tree_sorted_bytes(const fl_grower *grower, ptrdiff_t rows);
-void fl_tree_search_sorted(tree_search *search, const uint32_t *entries, void *scratch);
-void fl_tree_mark_sorted(const node_view *view, const tree_split *split, tree_node *node);
+void fl_tree_search_ordered(tree_search *search, ordered_column column, void *scratch);
+/* This and the categories take a column with its zeros written out. */
+void fl_tree_mark_ordered(const node_view *view, ordered_column column, const tree_split *split, tree_node *node);
 
 ptrdiff_t fl_tree_categories_bytes(const fl_grower *grower, ptrdiff_t rows);
 void fl_tree_search_categories(tree_search *search, const uint32_t *entries, void *scratch);
-bool fl_tree_mark_categories(const node_view *view, const tree_split *split, tree_node *node, void *scratch);
+bool fl_tree_mark_categories(const node_view *view, const uint32_t *entries, const tree_split *split, tree_node *node, void *scratch);
+
+/* tree_medians.c, for absolute error. The search offers the cuts after `first_cut` to `last_cut` entries. */
+ptrdiff_t fl_tree_medians_bytes(const fl_grower *grower, ptrdiff_t rows);
+double fl_tree_rank_targets(node_view *view, double scale, void **scratch);
+void fl_tree_search_medians(tree_search *search, ordered_column column, ptrdiff_t first_cut, ptrdiff_t last_cut, void *scratch);
 
 /* tree_split.c. `shared` spreads the columns over the pool. */
-ptrdiff_t fl_tree_node_bytes(const fl_grower *grower, ptrdiff_t rows);
+ptrdiff_t fl_tree_node_bytes(const fl_grower *grower, const tree_node *node);
 double fl_tree_node_work(const fl_grower *grower, const tree_node *node);
 /* Sets the node's rule and gain, and returns whether it has one. */
 bool fl_tree_choose_split(fl_grower *grower, tree_node *node, bool shared, void *scratch);

@@ -10,6 +10,12 @@
 #define INSERTION_ITEMS 40
 #define NARROW_DIGIT_ITEMS 1500
 
+static inline double value_of(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
 /* Keys that sort as the values do, with one zero, and NaN last. */
 static inline uint64_t double_key(double value) {
     uint64_t bits;

@@ -9,8 +9,8 @@
 
 ptrdiff_t fl_tree_view_bytes(const fl_grower *grower, ptrdiff_t rows) {
     const fl_tree_problem *problem = &grower->problem;
-    const ptrdiff_t per_row = (problem->weights ? 8 : 0) + (problem->labels ? 12 : 8 * problem->width);
-    return rows * per_row + (problem->width + 2) * 12 + SCRATCH_SLACK;
+    const ptrdiff_t per_row = (problem->weights ? 8 : 0) + (problem->labels ? 12 : 8 * problem->width) + (grower->unsorted ? 8 : 0);
+    return rows * per_row + (problem->width + 2) * 20 + fl_tree_medians_bytes(grower, rows) + SCRATCH_SLACK;
 }
 
 /* The power of two that brings a magnitude near 1. Squares and products then neither overflow nor vanish. */
@@ -25,8 +25,14 @@ static void set_quantum(node_view *view, double quantum) {
     view->per_quantum = 1 / view->quantum;
 }
 
-/* For classes. */
+/* Any criterion for classes, or squared error. */
 void fl_tree_use_criterion(node_view *view, fl_criterion criterion) {
+    view->criterion = criterion;
+    if (criterion == FL_SQUARED_ERROR) {
+        view->cost = 0;
+        set_quantum(view, view->squares * COST_QUANTUM);
+        return;
+    }
     double cost = 0, before = 0, most = 0;
     for (ptrdiff_t k = 0; k < view->width; k++) {
         const double total = view->totals[k];
@@ -36,7 +42,6 @@ void fl_tree_use_criterion(node_view *view, fl_criterion criterion) {
         before += total;
         most = total > most ? total : most;
     }
-    view->criterion = criterion;
     view->cost = cost;
     set_quantum(view, cost * COST_QUANTUM + view->weight * WEIGHT_QUANTUM);
 }
@@ -89,8 +94,27 @@ FL_INLINE double centre(double *values, ptrdiff_t count, ptrdiff_t step, const d
     return mean;
 }
 
+/* Makes the residuals shares of their means, and returns the cost. */
+static double to_shares(node_view *view, double scale) {
+    const fl_tree_problem *problem = &view->grower->problem;
+    double cost = 0;
+    for (ptrdiff_t i = 0; i < view->count; i++) {
+        const double weight = view->weights ? view->weights[i] : 1;
+        for (ptrdiff_t k = 0; k < view->width; k++) {
+            double *residual = &view->residuals[i * view->width + k];
+            view->has_zeros |= !problem->one_hot_outputs && problem->targets[view->rows[i] * view->width + k] == 0;
+            *residual = view->means[k] > 0 ? *residual / (view->means[k] * scale) : 0;
+            if (weight > 0) cost += view->means[k] * scale * weight * deviance(*residual / weight);
+        }
+    }
+    view->spread = view->centre;
+    for (ptrdiff_t k = 0; k < view->width; k++) view->means[k] *= scale;
+    return cost;
+}
+
 FL_INLINE bool summarise_targets(node_view *view, tree_node *node, const ptrdiff_t width, void **scratch) {
-    const double *targets = view->grower->problem.targets, *first = targets + view->rows[0] * width, *weights = view->weights;
+    const fl_tree_problem *problem = &view->grower->problem;
+    const double *targets = problem->targets, *first = targets + view->rows[0] * width, *weights = view->weights;
     const ptrdiff_t count = view->count;
     double *residuals = view->residuals = take(scratch, count * width * 8), largest = 0;
     for (ptrdiff_t i = 0; i < count; i++)
@@ -98,9 +122,13 @@ FL_INLINE bool summarise_targets(node_view *view, tree_node *node, const ptrdiff
             const double size = fabs(residuals[i * width + k] = targets[view->rows[i] * width + k] - first[k]);
             largest = size > largest ? size : largest;
         }
-    if (largest == 0) return false;
+    if (largest == 0) {
+        if (view->grower->medians) memcpy(medians_of(view->grower, node), first, 8 * (size_t)width);
+        return false;
+    }
     const double scale = scale_for(largest);
     double squares = 0;
+    view->means = take(scratch, width * 8);
     for (ptrdiff_t k = 0; k < width; k++) {
         double mean = centre(residuals + k, count, width, weights, view->weight);
         /* A heavy row magnifies what rounding left of the mean. */
@@ -110,16 +138,22 @@ FL_INLINE bool summarise_targets(node_view *view, tree_node *node, const ptrdiff
             squares += residual * (residuals[i * width + k] = weights ? residual * weights[i] : residual);
         }
         view->totals[k] = 0;
-        view->centre = first[k] + mean;
+        view->centre = view->means[k] = first[k] + mean;
     }
     view->width = width;
     view->planes = width + 1 + (weights != NULL);
     view->totals[width] = (double)count;
     view->totals[width + 1] = view->weight;
     view->spread = 1 / scale;
-    view->unit = view->unit / (double)width / scale / scale;
-    node->impurity = squares / view->weight / (double)width / scale / scale;
-    set_quantum(view, squares * COST_QUANTUM);
+    view->squares = squares;
+
+    double cost = squares, unit = 1 / scale / (double)(problem->one_hot_outputs ? problem->one_hot_outputs : width);
+    if (problem->criterion == FL_SQUARED_ERROR) unit /= scale;
+    else if (problem->criterion == FL_ABSOLUTE_ERROR) view->cost = cost = fl_tree_rank_targets(view, scale, scratch);
+    else cost = to_shares(view, scale), unit /= problem->one_hot_outputs ? LN_2 : 1;
+    view->unit *= unit;
+    node->impurity = cost / view->weight * unit;
+    set_quantum(view, cost * COST_QUANTUM);
     return true;
 }
 
@@ -141,22 +175,26 @@ bool fl_tree_summarise(const fl_grower *grower, tree_node *node, node_view *view
     view->weight = weight * scale;
     view->min_weight = problem->min_leaf_weight * scale * (1 - COST_QUANTUM);
     view->unit = 1 / scale;
+    if (grower->unsorted) {
+        view->x_rows = take(scratch, count * 8);
+        for (ptrdiff_t i = 0; i < count; i++) view->x_rows[i] = problem->x.row_index ? problem->x.row_index[view->rows[i]] : view->rows[i];
+    }
     if (problem->labels) return summarise_classes(view, node, scratch);
     return problem->width == 1 ? summarise_targets(view, node, 1, scratch) : summarise_targets(view, node, problem->width, scratch);
 }
 
-/* The shares of the classes, or the means. */
+/* The shares of the classes, or the means. Those are taken about the first row, so equal targets give their own value. */
 void fl_tree_predict(const fl_grower *grower, const tree_node *node, double *value) {
     const fl_tree_problem *problem = &grower->problem;
     const ptrdiff_t width = problem->width;
-    const double *first = problem->labels ? NULL : problem->targets + grower->rows[node->begin] * width;
+    const double *first = problem->labels || problem->one_hot_outputs ? NULL : problem->targets + grower->rows[node->begin] * width;
     const double scale = problem->weights ? scale_for(node->weight) : 1;
     memset(value, 0, 8 * (size_t)width);
     for (ptrdiff_t i = node->begin; i < node->end; i++) {
         const ptrdiff_t row = grower->rows[i];
         const double weight = problem->weights ? problem->weights[row] * scale : 1;
         if (problem->labels) value[problem->labels[row]] += weight;
-        else for (ptrdiff_t k = 0; k < width; k++) value[k] += weight * (problem->targets[row * width + k] - first[k]);
+        else for (ptrdiff_t k = 0; k < width; k++) value[k] += weight * (problem->targets[row * width + k] - (first ? first[k] : 0));
     }
     for (ptrdiff_t k = 0; k < width; k++) value[k] = value[k] / (node->weight * scale) + (first ? first[k] : 0);
 }

@@ -39,28 +39,42 @@ static inline void turn_to(tree_search *search, int32_t feature, uint32_t varian
     set_bar(search);
 }
 
-/* Whether the two sides' values lie as a monotonic constraint asks. `sum` is the left one's last plane. */
-static inline bool keeps_order(const tree_search *search, double weight, double sum) {
-    const node_view *view = search->view;
-    const int sign = view->grower->problem.monotonic[search->feature];
-    const double left = view->centre + view->spread * sum / weight;
-    const double right = view->centre + view->spread * (view->totals[view->width - 1] - sum) / (view->weight - weight);
-    const double lowest = view->node->lowest, highest = view->node->highest;
-    return sign == 0 || ((right - left) * sign >= 0 && left >= lowest && right >= lowest && left <= highest && right <= highest);
-}
-
-/* Considers the split with `rows` rows of that weight on the left. */
-FL_INLINE void offer(tree_search *search, double cost, ptrdiff_t rows, double weight, double sum) {
+/* Whether a split with `rows` rows of that weight on the left is allowed, and may be the best so far. */
+FL_INLINE bool is_candidate(const tree_search *search, double cost, ptrdiff_t rows, double weight) {
     const node_view *view = search->view;
     const ptrdiff_t least = view->grower->problem.min_leaf_rows;
-    if (!(cost < search->bar) || rows < least || view->count - rows < least) return;
-    if (view->min_weight > 0 && (weight < view->min_weight || view->weight - weight < view->min_weight)) return;
-    if (view->grower->problem.monotonic && !keeps_order(search, weight, sum)) return;
-    const double quanta = cost * view->per_quantum + (SCORE_OFFSET + QUANTUM_OFFSET);
-    const tree_split split = {quanta > 0 ? (int64_t)quanta : 0, search->feature, search->variant, (uint32_t)rows, cost};
+    if (!(cost < search->bar) || rows < least || view->count - rows < least) return false;
+    return !(view->min_weight > 0 && (weight < view->min_weight || view->weight - weight < view->min_weight));
+}
+
+static inline int monotonic_sign(const fl_grower *grower, int32_t feature) {
+    return grower->problem.monotonic ? grower->problem.monotonic[feature] : 0;
+}
+
+FL_INLINE void keep_if_better(tree_search *search, double cost, ptrdiff_t rows, double middle) {
+    const double quanta = cost * search->view->per_quantum + (SCORE_OFFSET + QUANTUM_OFFSET);
+    const tree_split split = {quanta > 0 ? (int64_t)quanta : 0, search->feature, search->variant, (uint32_t)rows, cost, middle};
     if (!is_better(&split, &search->best)) return;
     search->best = split;
     set_bar(search);
+}
+
+/* The same under a monotonic constraint, given the sides' mean or median residuals. */
+static inline void keep_if_monotonic(tree_search *search, double cost, ptrdiff_t rows, double left, double right) {
+    const node_view *view = search->view;
+    const bool in_order = (right - left) * monotonic_sign(view->grower, search->feature) >= 0;
+    left = view->centre + view->spread * left;
+    right = view->centre + view->spread * right;
+    if (in_order && fmin(left, right) >= view->node->lowest && fmax(left, right) <= view->node->highest)
+        keep_if_better(search, cost, rows, left / 2 + right / 2);
+}
+
+/* `sum` is the left side's last class or output. */
+FL_INLINE void offer(tree_search *search, double cost, ptrdiff_t rows, double weight, double sum) {
+    const node_view *view = search->view;
+    if (!is_candidate(search, cost, rows, weight)) return;
+    if (!monotonic_sign(view->grower, search->feature)) keep_if_better(search, cost, rows, 0);
+    else keep_if_monotonic(search, cost, rows, sum / weight, (view->totals[view->width - 1] - sum) / (view->weight - weight));
 }
 
 static inline void add_row(const node_view *view, uint32_t position, double *restrict sums) {
@@ -81,6 +95,12 @@ static inline double weight_product(const node_view *view, double left) {
 }
 
 static inline double xlogx(double x) { return x > 0 ? x * log(x) : 0; }
+
+/* Half the Poisson deviance of 1 + x from 1. Near 0 the series keeps the digits that would cancel. */
+static inline double deviance(double x) {
+    if (fabs(x) < 0x1p-9) return x * x * (1.0 / 2 - x * (1.0 / 6 - x * (1.0 / 12 - x * (1.0 / 20 - x / 30))));
+    return x > -1 ? (1 + x) * log1p(x) - x : 1;
+}
 
 /* The sums over the left side of each cut: plane p of cut c is at c * cut_step + p * plane_step.
  * They are doubles or, where `counted`, 32-bit counts of each class with no further planes. */
@@ -152,19 +172,6 @@ FL_INLINE void sweep_classes(tree_search *search, const sum_table *table, const 
     }
 }
 
-/* With residuals that sum to s on the left, squared error falls by s^2 W / (W_left W_right). */
-FL_INLINE void sweep_squares(tree_search *search, const sum_table *table, const ptrdiff_t width) {
-    const node_view *view = search->view;
-    const ptrdiff_t step = table->plane_step, weight_at = (view->planes - 1) * step;
-    for (ptrdiff_t cut = 0; cut < table->cuts; cut++) {
-        const double *sums = (const double *)table->cells + cut * table->cut_step;
-        double squares = 0;
-        for (ptrdiff_t k = 0; k < width; k++) squares += sums[k * step] * sums[k * step];
-        const double fall = squares * view->weight, product = weight_product(view, sums[weight_at]);
-        if (fall > -search->bar * product) offer(search, -fall / product, (ptrdiff_t)sums[width * step], sums[weight_at], sums[(width - 1) * step]);
-    }
-}
-
 /* tree_sweep.c: offers the cuts of a table of doubles. */
 void fl_tree_sweep(tree_search *search, const sum_table *table);
 
@@ -175,7 +182,8 @@ typedef struct {
     ptrdiff_t cuts;
 } cut_list;
 
-static inline ptrdiff_t cut_list_bytes(const fl_grower *grower) { return (TABLE_CUTS + 1) * (grower->problem.width + 2) * 8; }
+/* With room for one more set of sums after the table. */
+static inline ptrdiff_t cut_list_bytes(const fl_grower *grower) { return (TABLE_CUTS + 2) * (grower->problem.width + 2) * 8; }
 
 static inline cut_list start_cuts(tree_search *search, void *scratch) {
     cut_list list = {search, scratch, memset(scratch, 0, 8 * (size_t)search->view->planes), 0};

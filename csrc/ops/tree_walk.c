@@ -95,7 +95,7 @@ static bool has_infinity(fl_block block, fl_dtype real) {
     return found;
 }
 
-static bool is_read_in_place(fl_dtype dtype) { return dtype == FL_F32 || dtype == FL_F64 || dtype == FL_U8; }
+static bool is_read_in_place(const fl_matrix *x) { return !x->row_index && (x->dtype == FL_F32 || x->dtype == FL_F64 || x->dtype == FL_U8); }
 
 static fl_status walk_rows(const walk *job, ptrdiff_t first, ptrdiff_t rows, void *scratch) {
     fl_block block = {scratch, rows, job->cols, job->cols, 1};
@@ -104,10 +104,11 @@ static fl_status walk_rows(const walk *job, ptrdiff_t first, ptrdiff_t rows, voi
         if (line_has_infinity((const double *)job->sparse->values + starts[0], FL_F64, (ptrdiff_t)(starts[rows] - starts[0]), 1)) return FL_INFINITE_INPUT;
         return walk_block(job, block, first, COMPRESSED) ? FL_OK : FL_BAD_TREE;
     }
-    const fl_dtype dtype = is_read_in_place(job->x->dtype) ? job->x->dtype : FL_F64;
-    if (dtype == job->x->dtype) block = fl_part(fl_in_place(job->x), dtype, first, rows, 0, job->cols);
+    const fl_dtype dtype = is_read_in_place(job->x) ? job->x->dtype : FL_F64;
+    if (is_read_in_place(job->x)) block = fl_part(fl_in_place(job->x), dtype, first, rows, 0, job->cols);
     else fl_kernels_for(FL_F64)->load(job->x, first, 0, block);
     if (job->x->dtype <= FL_F16 && has_infinity(block, dtype)) return FL_INFINITE_INPUT;
+    if (!job->tree) return FL_OK;
     const bool sound = dtype == FL_F32   ? walk_block(job, block, first, SINGLES)
                        : dtype == FL_F64 ? walk_block(job, block, first, DOUBLES)
                                          : walk_block(job, block, first, BYTES);
@@ -125,10 +126,12 @@ static void walk_share(const void *context, ptrdiff_t index, void *scratch) {
 
 fl_status fl_find_leaves(const fl_tree *tree, const fl_matrix *x, const fl_sparse *sparse, int64_t *leaves) {
     walk job = {.tree = tree, .x = x, .sparse = sparse, .leaves = leaves, .rows = sparse ? sparse->rows : x->rows, .cols = sparse ? sparse->cols : x->cols};
-    const bool loaded = !sparse && !is_read_in_place(x->dtype), by_rows = loaded || (!sparse && fl_is_row_major(x));
+    const bool loaded = !sparse && !is_read_in_place(x), by_rows = loaded || (!sparse && fl_is_row_major(x));
     const ptrdiff_t row_bytes = by_rows ? fl_max(1, job.cols) * (loaded ? 8 : fl_size(x->dtype)) : 1;
     job.block_rows = fl_clamp(BLOCK_BYTES / row_bytes, loaded ? 1 : MIN_BLOCK_ROWS, MAX_BLOCK_ROWS);
     job.tasks = fl_clamp(job.rows / fl_min(TASK_ROWS, 8 * job.block_rows), 1, FL_MAX_TASKS);
     const fl_status status = fl_run((fl_job){walk_share, &job, job.tasks, loaded ? fl_min(job.block_rows, job.rows) * row_bytes : 0, 0});
     return status != FL_OK ? status : (fl_status)fl_read(&job.status);
 }
+
+fl_status fl_check_finite(const fl_matrix *x) { return x->dtype <= FL_F16 ? fl_find_leaves(NULL, x, NULL, NULL) : FL_OK; }

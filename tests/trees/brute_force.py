@@ -89,7 +89,8 @@ def check_tree(model, X, y, weights=None):
         assert abs(tree.value[node].ravel() - value(model.criterion, own, w)).max() <= 1e-12 * abs(own).max()
         best = np.inf
         if not (pure or depth == model.max_depth or len(rows) < model.min_samples_split):
-            sides = np.vstack([left_sides(*pair) for pair in zip(x[rows].T, categorical, strict=True)])
+            columns = zip(x[rows].T, categorical, strict=True)
+            sides = np.vstack([left_sides(*pair) for pair in columns if pair[0].any()] or [w < 0])
             best = split_costs(model, sides, own, w, least_weight).min(initial=np.inf)
         needed = model.min_impurity_decrease * weights.sum()
         if tree.children_left[node] == -1:

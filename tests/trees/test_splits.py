@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from layouts import generators
+from scipy import sparse
 from trees.brute_force import check_tree
 
 from fastlin import DecisionTreeClassifier, DecisionTreeRegressor
 
 CLASS_CRITERIA = ["gini", "entropy", "misclassification"]
-CRITERIA = [*CLASS_CRITERIA, "squared_error"]
+CRITERIA = [*CLASS_CRITERIA, "squared_error", "poisson", "absolute_error"]
 
 
 def random_column(rng, rows):
@@ -64,7 +65,18 @@ class TestAgainstBruteForce:
         x = x.astype(np.float32) if seed % 2 else x
         check_tree(model.fit(x, y, weights), x, y, weights)
 
+    @given(rng=generators, rows=st.integers(1, 60), form=st.sampled_from(["csr", "csc", "coo"]))
+    def test_sparse(self, criterion, rng, rows, form):
+        model, x, y, weights = random_problem(rng, criterion, rows, 4, int(criterion != "absolute_error"))
+        x[rng.random(x.shape) < rng.choice([0, 0.5, 0.9], 4)] = 0
+        x = sparse.csr_array(np.hstack([x, np.zeros((rows, 30))])).asformat(form)
+        check_tree(model.fit(x, y, weights), x, y, weights)
+
     @given(rng=generators, rows=st.integers(2, 60), numeric=st.integers(0, 1))
     def test_categories(self, criterion, rng, rows, numeric):
+        if criterion == "absolute_error":
+            with pytest.raises(ValueError, match="categorical_features is not supported"):
+                DecisionTreeRegressor(criterion=criterion, categorical_features=[0]).fit([[0]], [0])
+            return
         model, x, y, weights = random_problem(rng, criterion, rows, 2 + numeric, categorical=2)
         check_tree(model.fit(x, y, weights), x, y, weights)

@@ -14,8 +14,9 @@ cdef extern from "ops/tree.h" nogil:
         const int64_t *labels
         const double *targets
         const double *weights
-        ptrdiff_t width
+        ptrdiff_t width, one_hot_outputs
         fl_criterion criterion
+        flag random
         ptrdiff_t max_depth, min_split_rows, min_leaf_rows, max_features, max_leaves
         double min_leaf_weight, min_gain
         uint64_t seed
@@ -117,8 +118,8 @@ cdef dict export_tree(fl_grower *grower, fl_tree *tree, npy_intp width):
 
 
 def grow_tree(
-    x, y, weights, *, rows, categorical, monotonic, npy_intp classes, str criterion, npy_intp max_depth,
-    npy_intp min_split_rows, npy_intp min_leaf_rows, npy_intp max_features, npy_intp max_leaves,
+    x, y, weights, *, rows, categorical, monotonic, npy_intp classes, npy_intp one_hot_outputs, str criterion, bint random,
+    npy_intp max_depth, npy_intp min_split_rows, npy_intp min_leaf_rows, npy_intp max_features, npy_intp max_leaves,
     double min_leaf_weight, double min_gain, uint64_t seed,
 ):
     """The arrays of a tree for `rows` of x, or for a SparseMatrix of its columns. y is labels, or a table."""
@@ -142,6 +143,8 @@ def grow_tree(
         raise ValueError(f"y of shape {shape_of(targets)} does not fit {problem.x.rows} rows and {criterion}")
     if min(problem.width, min_leaf_rows, max_features) < 1 or min(max_depth, max_leaves) < 0:
         raise ValueError("a tree's limits must be positive")
+    if marks is not None and problem.criterion == FL_ABSOLUTE_ERROR:
+        raise ValueError("categorical_features is not supported with criterion='absolute_error'")
     if classes:
         problem.labels = <int64_t *>targets.data
     else:
@@ -149,6 +152,7 @@ def grow_tree(
     problem.weights = <double *>address(row_weights)
     problem.categorical, problem.monotonic = <unsigned char *>address(marks), <signed char *>address(signs)
     problem.max_depth, problem.max_features, problem.max_leaves = max_depth, max_features, max_leaves
+    problem.one_hot_outputs, problem.random = one_hot_outputs, random
     problem.min_split_rows, problem.min_leaf_rows = min_split_rows, min_leaf_rows
     problem.min_leaf_weight, problem.min_gain, problem.seed = min_leaf_weight, min_gain, seed
 

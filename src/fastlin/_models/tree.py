@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from fastlin._models.tree_structure import Tree, canonical
 from fastlin._solvers.rows import CHUNK_ENTRIES, compressed
 
 _UNLIMITED = 2**31 - 1
+_DENSE_SHARE = 0.125  # of stored entries, from which a sparse matrix is fitted faster as an array
+_ON_ONE_HOT = {"gini": "squared_error", "entropy": "poisson"}
 _LARGEST_TARGET = 1e150  # whose square is finite
 
 
@@ -34,7 +37,29 @@ def _limit(name: str, value: Any, least: int, otherwise: int) -> int:
     return otherwise if value is None else min(checks.whole(name, value, least), _UNLIMITED)
 
 
-class _DecisionTree(BaseEstimator):
+def _stored(x: Any, rows: ndarray | None) -> Any:
+    """An array, or the columns of those rows of a matrix that is sparse enough to gain by it."""
+    if isinstance(x, ndarray):
+        return x
+    if x.nnz >= _DENSE_SHARE * x.shape[0] * x.shape[1]:
+        return x.toarray()
+    columns = canonical(x if rows is None else x[rows], "csc")
+    if not columns.data.all():
+        columns = columns.copy()
+        columns.eliminate_zeros()
+    return compressed(columns, np.float64)
+
+
+def _by_output(values: ndarray, classes: Sequence[int]) -> ndarray:
+    """Values side by side as (nodes, outputs, classes), padded with zeros."""
+    if len(classes) < 2:
+        return values[:, None] if classes else values[:, :, None]
+    padded = np.zeros((len(values), len(classes), max(classes)))
+    padded[:, np.arange(max(classes)) < np.array(classes)[:, None]] = values
+    return padded
+
+
+class _DecisionTree(MultiOutputMixin, BaseEstimator):
     __metadata_request__fit: ClassVar = {"check_input": metadata_routing.UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": metadata_routing.UNUSED}
     _criteria: ClassVar[dict[str, str]]
@@ -88,15 +113,22 @@ class _DecisionTree(BaseEstimator):
             return max(1, math.isqrt(columns) if root else columns.bit_length() - 1)
         return _count("max_features", self.max_features, 1, columns, int)
 
-    def _signs(self, columns: int, width: int) -> ndarray | None:
-        if self.monotonic_cst is not None:
-            raise ValueError("monotonic_cst is not supported")
-        return None
+    def _signs(self, columns: int, has_one_value: bool) -> ndarray | None:
+        if self.monotonic_cst is None:
+            return None
+        signs = np.asarray(self.monotonic_cst)
+        if signs.shape != (columns,) or not np.isin(signs, (-1, 0, 1)).all():
+            raise ValueError(f"monotonic_cst must hold -1, 0 or 1 for each of {columns} columns, not {signs}")
+        if not has_one_value:
+            raise ValueError("monotonic_cst needs one output, and at most two classes")
+        if self.is_categorical_ is not None and signs[self.is_categorical_].any():
+            raise ValueError("monotonic_cst must be 0 for categorical columns")
+        return signs.astype(np.int8)
 
-    def _grow(self, x: Any, y: ndarray, weights: ndarray | None, classes: int) -> None:
-        """Rows of weight 0 are as good as absent."""
+    def _grow(self, x: Any, y: ndarray, weights: ndarray | None, classes: Sequence[int] = ()) -> None:
+        """`classes` counts those of each output. Rows of weight 0 are as good as absent."""
         criterion = self._criteria[checks.choice("criterion", self.criterion, tuple(self._criteria))]
-        checks.choice("splitter", self.splitter, ("best",))
+        random = checks.choice("splitter", self.splitter, ("best", "random")) == "random"
         alpha = checks.number("ccp_alpha", self.ccp_alpha)
         (count, columns), rows = x.shape, None
         total = count if weights is None else float(weights.sum())
@@ -108,19 +140,28 @@ class _DecisionTree(BaseEstimator):
         if weights is not None and (weights == 1).all():
             weights = None
         self.max_features_ = self._feature_count(columns)
-        draws = self.max_features_ < columns
+        draws = random or self.max_features_ < columns
         leaf_rows = _count("min_samples_leaf", self.min_samples_leaf, 1, len(y))
         leaf_share = checks.number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5)
-        stored = x if isinstance(x, ndarray) else x.toarray()
+        has_one_value = len(classes) == 1 and classes[0] <= 2 if classes else y.shape[1] == 1
+        one_hot = len(classes) > 1
+        if one_hot:
+            if criterion not in _ON_ONE_HOT:
+                raise ValueError(f"criterion={criterion!r} is not supported with several outputs")
+            criterion = _ON_ONE_HOT[criterion]
+            y = np.hstack([codes[:, None] == np.arange(n) for codes, n in zip(y.T, classes, strict=True)])
+        stored = _stored(x, rows)
         try:
             arrays = native.grow_tree(
                 stored,
                 y,
                 weights,
-                rows=rows,
+                rows=rows if isinstance(stored, ndarray) else None,
                 categorical=self.is_categorical_,
-                monotonic=self._signs(columns, classes or y.shape[1]),
-                classes=classes,
+                monotonic=self._signs(columns, has_one_value),
+                classes=classes[0] if len(classes) == 1 else 0,
+                one_hot_outputs=len(classes) if one_hot else 0,
+                random=random,
                 criterion=criterion,
                 max_depth=_limit("max_depth", self.max_depth, 1, _UNLIMITED),
                 min_split_rows=max(
@@ -135,8 +176,8 @@ class _DecisionTree(BaseEstimator):
             )
         except OverflowError:
             self._refuse_infinity(x, rows)
-        arrays["value"] = arrays["value"][:, None] if classes else arrays["value"][:, :, None]
-        tree = Tree(columns, arrays)
+        arrays["value"] = _by_output(arrays["value"], classes)
+        tree = Tree(columns, np.array(classes or [1] * y.shape[1]), arrays)
         self.tree_ = tree.pruned(alpha) if alpha else tree
         self.n_outputs_ = tree.n_outputs
 
@@ -225,7 +266,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     criterion : {"gini", "entropy", "log_loss", "misclassification"}, default "gini"
         The impurity that splits reduce. "log_loss" is "entropy".
     random_state : int, RandomState or None, default None
-        Seeds the draws of `max_features`. Without those, a fit involves no chance.
+        Seeds the draws of `max_features` and ``splitter="random"``. Nothing else involves chance.
     categorical_features : list of int, str or bool, "from_dtype" or None, default None
         The columns whose values have no order. A split sends any group of their values to the left.
         "from_dtype" takes a DataFrame's columns of categories, text or objects.
@@ -249,6 +290,8 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     [0, 1, 1, 0]
     """
 
+    classes_: Any
+    n_classes_: Any
     __metadata_request__predict_proba: ClassVar = {"check_input": metadata_routing.UNUSED}
     _criteria: ClassVar = {
         "gini": "gini",
@@ -296,35 +339,70 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. NaN in X stands for a missing value."""
         x = self._read(X, reset=True)
-        self.classes_, codes = labels.encode(checks.target(self, y, x.shape[0]))
+        y = checks.target(self, y, x.shape[0], several=np.asarray(y).ndim != 1)
+        if y.size > len(y):
+            return self._fit_several(x, y, sample_weight)
+        self.classes_, codes = labels.encode(y.ravel())
         self.n_classes_ = len(self.classes_)
         labels.check_costs(self.cost_matrix, self.class_weight, self.n_classes_)
         weights = checks.sample_weights(sample_weight, len(codes))
-        self._grow(x, codes, labels.weigh(self.class_weight, self.classes_, codes, weights), self.n_classes_)
+        self._grow(
+            x, codes, labels.weigh(self.class_weight, self.classes_, codes, weights), [self.n_classes_]
+        )
+        return self
+
+    def _fit_several(self, x: Any, y: ndarray, sample_weight: Any) -> Self:
+        if self.cost_matrix is not None:
+            raise ValueError("cost_matrix is not supported with several outputs")
+        settings = self.class_weight
+        if settings is None or isinstance(settings, str):
+            settings = [settings] * y.shape[1]
+        if not isinstance(settings, list | tuple) or len(settings) != y.shape[1]:
+            raise ValueError(
+                f"class_weight must be 'balanced', or a list of {y.shape[1]} dicts: one per output"
+            )
+        encoded = [labels.encode(column) for column in y.T]
+        given = checks.sample_weights(sample_weight, len(y))
+        weights = given = np.ones(len(y)) if given is None else given
+        for setting, (classes, codes) in zip(settings, encoded, strict=True):
+            weighted: Any = labels.weigh(setting, classes, codes, given)
+            weights = weights * (weighted / np.where(given > 0, given, 1))
+        self.classes_ = [classes for classes, _ in encoded]
+        self.n_classes_ = np.array([len(classes) for classes in self.classes_])
+        self._grow(x, np.column_stack([codes for _, codes in encoded]), weights, self.n_classes_.tolist())
         return self
 
     def _decide(self, shares: ndarray) -> ndarray:
+        """The prediction for each (outputs, classes) table of shares."""
+        if self.n_outputs_ > 1:
+            chosen = zip(self.classes_, shares.argmax(2).T, strict=True)
+            return np.column_stack([classes.take(codes) for classes, codes in chosen])
         if self.cost_matrix is None:
-            return shares.argmax(-1)
-        return native.linear(shares, labels.costs(self.cost_matrix, len(self.classes_)).T).argmin(-1)
+            return self.classes_.take(shares[:, 0].argmax(1))
+        costs = labels.costs(self.cost_matrix, len(self.classes_))
+        return self.classes_.take(native.linear(shares[:, 0], costs.T).argmin(1))
 
     def predict(self, X: Any, check_input: bool = True) -> ndarray:
         """The most probable class or, with a `cost_matrix`, the one of least expected cost."""
         leaves = self.apply(X)
-        shares = self.tree_.value[:, 0]
+        shares = self.tree_.value
         if len(leaves) < len(shares):
-            return self.classes_.take(self._decide(shares.take(leaves, 0)))
-        return self.classes_.take(self._decide(shares)).take(leaves)
+            return self._decide(shares.take(leaves, 0))
+        return self._decide(shares).take(leaves, 0)
 
-    def predict_proba(self, X: Any, check_input: bool = True) -> ndarray:
-        """Each class's share of the weight in the row's leaf, in the order of `classes_`."""
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """Each class's share of the weight in the row's leaf; with several outputs, a list of those."""
         leaves = self.apply(X)
-        return self.tree_.value[:, 0].take(leaves, 0)
+        shares = self.tree_.value.take(leaves, 0)
+        if self.n_outputs_ == 1:
+            return shares[:, 0]
+        return [shares[:, output, :count] for output, count in enumerate(self.n_classes_)]
 
-    def predict_log_proba(self, X: Any) -> ndarray:
+    def predict_log_proba(self, X: Any) -> Any:
         """The logarithms of `predict_proba`: minus infinity for a class that the leaf lacks."""
+        shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(shares) if self.n_outputs_ == 1 else list(map(np.log, shares))
 
     def export_text(
         self,
@@ -338,20 +416,27 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
     ) -> str:
         """The rules as text, down to `max_depth` (None for all)."""
         tree = self._fitted_tree()
-        names = list(self.classes_ if class_names is None else class_names)
-        if len(names) != len(self.classes_):
-            raise ValueError(f"class_names has {len(names)} names for {len(self.classes_)} classes")
+        names = None
+        if class_names is not None:
+            if self.n_outputs_ > 1 or len(class_names) != len(self.classes_):
+                raise ValueError("class_names needs one output, and a name for each of its classes")
+            names = dict(zip(self.classes_, class_names, strict=True))
 
         def outcome(node: int) -> str:
-            shares = tree.value[node, 0]
-            weights = shares * tree.weighted_n_node_samples[node]
-            before = f"weights: {_listed(weights, decimals)} " if show_weights else ""
-            return f"{before}class: {names[int(self._decide(shares))]}"
+            label = self._decide(tree.value[node : node + 1])[0]
+            weights = tree.value[node] * tree.weighted_n_node_samples[node]
+            before = f"weights: {', '.join(_listed(row, decimals) for row in weights)} " * show_weights
+            return f"{before}class: {label if names is None else names[label]}"
 
         return self._text(outcome, feature_names, max_depth, spacing, decimals)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
-class DecisionTreeRegressor(MultiOutputMixin, RegressorMixin, _DecisionTree):
+
+class DecisionTreeRegressor(RegressorMixin, _DecisionTree):
     """A regression tree, for one output or several, whose every split is the best one there is.
 
     The parameters are scikit-learn's, and `categorical_features` as in `DecisionTreeClassifier`.
@@ -364,7 +449,12 @@ class DecisionTreeRegressor(MultiOutputMixin, RegressorMixin, _DecisionTree):
     [1.5]
     """
 
-    _criteria: ClassVar = {"squared_error": "squared_error", "friedman_mse": "squared_error"}
+    _criteria: ClassVar = {
+        "squared_error": "squared_error",
+        "friedman_mse": "squared_error",
+        "absolute_error": "absolute_error",
+        "poisson": "poisson",
+    }
 
     def __init__(
         self,
@@ -415,7 +505,9 @@ class DecisionTreeRegressor(MultiOutputMixin, RegressorMixin, _DecisionTree):
                 else f"{value}, too large to square,"
             )
             raise ValueError(f"y contains {what} in row {row}")
-        self._grow(x, targets, checks.sample_weights(sample_weight, len(targets)), 0)
+        if self.criterion == "poisson" and not (targets.min() >= 0 and targets.any()):
+            raise ValueError("criterion='poisson' needs a y that is not negative, and not all 0")
+        self._grow(x, targets, checks.sample_weights(sample_weight, len(targets)))
         return self
 
     def predict(self, X: Any, check_input: bool = True) -> ndarray:

@@ -22,7 +22,13 @@ _PER_NODE = {
     "weighted_n_node_samples": np.float64,
     "impurity": np.float64,
 }
-_ARRAYS = {**_PER_NODE, "value": np.float64, "category_starts": np.int64, "categories": np.float64}
+_ARRAYS = {
+    **_PER_NODE,
+    "value": np.float64,
+    "n_classes": np.int64,
+    "category_starts": np.int64,
+    "categories": np.float64,
+}
 
 
 def canonical(x: Any, form: str) -> Any:
@@ -58,8 +64,8 @@ class Tree:
     category_starts: ndarray
     categories: ndarray
 
-    def __init__(self, n_features: int, arrays: dict[str, ndarray]) -> None:
-        self.n_features = n_features
+    def __init__(self, n_features: int, n_classes: ndarray, arrays: dict[str, ndarray]) -> None:
+        self.n_features, self.n_classes = n_features, n_classes
         self.__dict__.update(arrays)
 
     @property
@@ -75,16 +81,16 @@ class Tree:
         return self.value.shape[2]
 
     @property
-    def n_classes(self) -> ndarray:
-        return np.full(self.n_outputs, self.max_n_classes)
-
-    @property
     def n_leaves(self) -> int:
-        return int(np.count_nonzero(self.children_left == LEAF))
+        return len(self._splits()) + 1
 
     @property
     def max_depth(self) -> int:
         return int(native.trace_tree(self)[1].max())
+
+    def _splits(self) -> ndarray:
+        """Those that the root leads to: a user may have cut a branch off."""
+        return np.flatnonzero((self.children_left != LEAF) & (native.trace_tree(self)[1] >= 0))
 
     def compute_node_depths(self) -> ndarray:
         """Each node's depth, counting the root as 1."""
@@ -122,7 +128,7 @@ class Tree:
 
     def compute_feature_importances(self, normalize: bool = True) -> ndarray:
         """The fall in impurity that each feature's splits bring."""
-        costs, splits = self._costs(), np.flatnonzero(self.children_left != LEAF)
+        costs, splits = self._costs(), self._splits()
         falls = costs[splits] - costs[self.children_left[splits]] - costs[self.children_right[splits]]
         totals = np.bincount(self.feature[splits], falls.clip(0), self.n_features).astype(float)
         return totals / totals.sum() if normalize and totals.any() else totals
@@ -150,7 +156,7 @@ class Tree:
         arrays["missing_go_to_left"][leaves] = 0
         arrays["category_starts"] = np.append(0, (counts * splits)[kept].cumsum())
         arrays["categories"] = self.categories[splits.repeat(counts)]
-        return Tree(self.n_features, arrays)
+        return Tree(self.n_features, self.n_classes, arrays)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"n_features": self.n_features, **{name: getattr(self, name) for name in _ARRAYS}}
@@ -166,7 +172,7 @@ class Tree:
             if not (isinstance(array, ndarray) and array.ndim == axes and np.can_cast(array.dtype, dtype)):
                 _corrupt(f"{name} is not a {axes}-dimensional array of {np.dtype(dtype)}")
             arrays[name] = np.require(array, dtype, "CAE")
-        tree = Tree(int(state["n_features"]), arrays)
+        tree = Tree(int(state["n_features"]), arrays.pop("n_classes"), arrays)
         tree._check_shape()
         tree._check_numbers()
         self.__dict__ = tree.__dict__
@@ -175,13 +181,19 @@ class Tree:
         for name in (*_PER_NODE, "value", "category_starts"):
             if len(getattr(self, name)) != self.node_count + (name == "category_starts"):
                 _corrupt(f"{name} has {len(getattr(self, name))} entries for {self.node_count} nodes")
-        leaves = self.children_left == LEAF
-        if native.trace_tree(self)[1].min() < 0 or (self.children_right[leaves] != LEAF).any():
-            _corrupt("a node has no parent, or only one child")
-        features = self.feature[~leaves]
-        if ((features < 0) | (features >= self.n_features)).any() or (
-            self.feature[leaves] != UNDEFINED
-        ).any():
+        classes = self.n_classes
+        if (
+            len(classes) != self.n_outputs
+            or classes.min(initial=1) < 1
+            or classes.max(initial=0) != self.max_n_classes
+        ):
+            _corrupt(f"n_classes does not fit values of shape {self.value.shape}")
+        leaves, nodes = self.children_left == LEAF, np.arange(self.node_count)
+        for children in (self.children_left, self.children_right):
+            if not np.where(leaves, children == LEAF, (nodes < children) & (children < len(nodes))).all():
+                _corrupt("a child is out of range, or comes before its parent")
+        native.trace_tree(self)  # refuses a node with two parents
+        if ((self.feature < np.where(leaves, UNDEFINED, 0)) | (self.feature >= self.n_features)).any():
             _corrupt("a feature is out of range")
         starts = self.category_starts
         if starts[0] != 0 or starts[-1] != len(self.categories) or (starts[1:] < starts[:-1]).any():
