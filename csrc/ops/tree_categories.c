@@ -41,8 +41,11 @@ static double weight_of(const node_view *view, const double *sums) {
 static bool has_one_order(const node_view *view) { return view->grower->problem.random || view->width == (view->labels ? 2 : 1); }
 
 static bool tries_all(const node_view *view, const level_table *levels) {
-    const bool restricted = view->grower->problem.min_leaf_rows > 1 || view->min_weight > 0;
-    return !view->grower->problem.random && levels->count <= EXHAUSTIVE_LEVELS && (restricted || !has_one_order(view));
+    if (view->grower->problem.random || levels->count > EXHAUSTIVE_LEVELS) return false;
+    bool restricted = view->has_zeros;
+    for (const double *sums = levels->sums; sums < levels->sums + levels->count * view->planes; sums += view->planes)
+        restricted |= sums[view->width] < (double)view->grower->problem.min_leaf_rows || weight_of(view, sums) < view->min_weight;
+    return restricted || !has_one_order(view);
 }
 
 static const uint64_t *order_levels(const node_view *view, const level_table *levels, int32_t feature, ptrdiff_t plane) {
