@@ -1,0 +1,14 @@
+"""Run the examples in the installed package's docstrings. pytest would miss the compiled ones."""
+
+import doctest
+import importlib
+import pkgutil
+import sys
+
+import fastlin
+
+names = [module.name for module in pkgutil.walk_packages(fastlin.__path__, "fastlin.")]
+results = [doctest.testmod(importlib.import_module(name)) for name in names if name != "fastlin.__main__"]
+failed, attempted = map(sum, zip(*results, strict=True))
+print(f"{attempted - failed} passed, {failed} failed")
+sys.exit(failed > 0 or attempted == 0)
