@@ -109,3 +109,31 @@ fl_status fl_residual_sums(const fl_matrix *parts, int count, const double *mode
     fl_free(p.results);
     return status;
 }
+
+typedef struct {
+    const fl_sparse *a;
+    const double *weights;
+    double *out;
+    ptrdiff_t tasks;
+} sparse_plan;
+
+/* A task owns some rows of the result, so the order of its sums does not depend on how many tasks there are. */
+static void sparse_gram_task(const void *context, ptrdiff_t task, void *scratch) {
+    const sparse_plan *p = context;
+    const fl_sparse a = *p->a;
+    const double *values = a.values;
+    const ptrdiff_t first = fl_share(a.cols, p->tasks, task), end = fl_share(a.cols, p->tasks, task + 1);
+    (void)scratch;
+    for (ptrdiff_t row = 0; row < a.rows; row++)
+        for (int64_t at = a.starts[row], last = a.starts[row + 1]; at < last; at++) {
+            if (a.columns[at] < first || a.columns[at] >= end) continue;
+            double *const sums = p->out + a.columns[at] * a.cols;
+            const double factor = p->weights ? p->weights[row] * values[at] : values[at];
+            for (int64_t other = a.starts[row]; other < last; other++) sums[a.columns[other]] += factor * values[other];
+        }
+}
+
+fl_status fl_sparse_gram(const fl_sparse *a, const double *weights, double *out) {
+    const sparse_plan p = {a, weights, out, fl_task_count(200.0 * (double)a->starts[a->rows], fl_get_threads())};
+    return fl_run((fl_job){sparse_gram_task, &p, p.tasks, 0, 0});
+}

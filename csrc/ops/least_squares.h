@@ -1,4 +1,4 @@
-/* What least squares needs where a Gram matrix would lose digits. Everything is in float64. */
+/* What least squares needs beyond the dense Gram matrix. Everything is in float64. */
 #ifndef FL_LEAST_SQUARES_H
 #define FL_LEAST_SQUARES_H
 
@@ -12,5 +12,8 @@ fl_status fl_qr(const fl_matrix *parts, int count, double *out);
 /* The last of the parts is the targets y (N x T), and the others are z (N x D). With r = y - z model^T,
  * out (2 x T x (D + 1)) is the high and the low part of z^T (weights * r), then of sum(weights * r^2). */
 fl_status fl_residual_sums(const fl_matrix *parts, int count, const double *model, const double *weights, double *out);
+
+/* out (D x D, which starts as zeros) = a^T diag(weights) a. `weights` may be NULL. */
+fl_status fl_sparse_gram(const fl_sparse *a, const double *weights, double *out);
 
 #endif

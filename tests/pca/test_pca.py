@@ -26,7 +26,7 @@ def falling(rng, rows, features, rate=0.9):
     ("shape", "count"),
     [
         ((2, 1), 1), ((50, 4), 4), ((5, 9), 4), ((40, 900), 39), ((150, 3000), 5), ((6000, 60), 20),
-        ((1500, 700), 12), ((1300, 1200), 3),
+        ((1500, 700), 12), ((1300, 1200), 3), ((1200, 1300), 3),
     ],
 )  # fmt: skip
 @pytest.mark.parametrize("offset", [0, 1e3])
@@ -81,7 +81,8 @@ def test_all_components_are_a_rotation(rng, shape, flaw, whiten):
 
 
 @pytest.mark.parametrize(
-    ("shape", "density"), [((300, 20), 0.3), ((900, 200), 0.02), ((60, 900), 0.05), ((1500, 1400), 0.004)]
+    ("shape", "density"),
+    [((300, 20), 0.3), ((900, 200), 0.02), ((60, 900), 0.05), ((1500, 1400), 0.004), ((1400, 1500), 0.004)],
 )
 def test_sparse_rows(rng, shape, density):
     x = sparse.random_array(shape, density=density, rng=rng, format="csr") * np.geomspace(30, 1, shape[1])

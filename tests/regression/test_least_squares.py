@@ -53,7 +53,6 @@ def test_every_shape_and_form(rng, shape, alpha, form, flaw):
     weights = rng.integers(0, 4, shape[0]) + np.eye(shape[0])[0] if flaw == "weights" else None
     if flaw == "dependent" and shape[1] > 4:
         x[:, 1], x[:, 2], x[0] = 7.1, x[:, 3] - 2 * x[:, 4], x[-1]
-        x[0] = x[-1]
     model = Ridge(alpha, fit_intercept=flaw != "no intercept", tol=1e-11).fit(form(x), y, weights)
     coef, intercept = reference(x, y, alpha, weights, model.fit_intercept)
     np.testing.assert_allclose(model.coef_, coef, atol=1e-8)
@@ -93,6 +92,19 @@ def test_copied_columns_get_the_least_norm(rng, dtype, rows, factor):
     expected = [1 / (1 + factor**2), factor / (1 + factor**2), 1e12]
     np.testing.assert_allclose(model.coef_, expected, rtol=1e-5 if dtype == np.float32 else 1e-12)
     assert model.rank_ == 2
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("blur", [0, 1e-9])
+def test_one_hot_columns_and_columns_that_only_look_so(rng, form, blur):
+    x = np.eye(30)[rng.integers(30, size=(8000, 2))].reshape(8000, 60)
+    x[:, 0] *= 1 + blur * rng.standard_normal(8000)
+    y = x @ rng.standard_normal(60) + rng.standard_normal(8000)
+    model = LinearRegression().fit(form(x), y)
+    assert model.rank_ == (59 if blur else 58)
+    if not blur:
+        np.testing.assert_allclose(model.coef_, reference(x, y)[0], atol=1e-11)
+    assert model.sigma_ == pytest.approx(np.std(y - model.predict(x)))
 
 
 def test_wide_with_unlike_columns_interpolates(rng):

@@ -1,9 +1,10 @@
-# What least squares needs beyond the Gram matrix. Everything is in float64.
+# What least squares needs beyond the dense Gram matrix. Everything is in float64.
 
 cdef extern from "ops/least_squares.h" nogil:
     ptrdiff_t fl_qr_triangles(const fl_matrix *, int)
     fl_status fl_qr(const fl_matrix *, int, double *)
     fl_status fl_residual_sums(const fl_matrix *, int, const double *, const double *, double *)
+    fl_status fl_sparse_gram(const fl_sparse *, const double *, double *)
 
 
 def qr_triangles(Matrix x not None, bint with_ones, Matrix beside=None):
@@ -36,6 +37,17 @@ def residual_sums(Matrix x not None, Matrix y not None, model, weights):
     cdef const double *weight_data = <double *>address(row_weights)
     cdef PyThreadState *state = x.start(16 * y.spec.cols)
     finish(state, fl_residual_sums(parts, count, <double *>parameters.data, weight_data, <double *>result.data))
+    return result
+
+
+def sparse_gram(SparseMatrix x not None, weights):
+    """``x.T @ (weights * x)``."""
+    if x.real != FL_F64:
+        raise ValueError("a sparse Gram matrix needs float64")
+    cdef ndarray row_weights = vector(weights, cnp.NPY_DOUBLE, x.spec.rows), result = np.zeros((x.spec.cols, x.spec.cols))
+    cdef const double *weight_data = <double *>address(row_weights)
+    cdef PyThreadState *state = start(16 * x.spec.starts[x.spec.rows])
+    finish(state, fl_sparse_gram(&x.spec, weight_data, <double *>result.data))
     return result
 
 

@@ -13,7 +13,6 @@ from fastlin._core.native import Matrix
 from fastlin._models import checks
 from fastlin._models.linear import LinearMapMixin, finite_scores, result_type, term_sizes
 from fastlin._models.reading import blockwise, naming_non_finite, read
-from fastlin._solvers.frame import Frame
 from fastlin._solvers.pca import PcaSolver
 from fastlin._solvers.rows import CHUNK_ENTRIES, as_rows, times
 
@@ -172,15 +171,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearMapMixin, Bas
         """The log density of each row of ``X * input_scale`` under that Gaussian."""
         along, elsewhere = self._precisions()
         x, features = checks.rows_for(self, X, "components_"), self.n_features_in_
-        rows, step, distances = as_rows(x), 1 + CHUNK_ENTRIES // 8 // features, []
-        frame = Frame(self.mean_ / self.input_scale, np.full(features, self.input_scale), False)
-        for first in range(0, x.shape[0], step):
-            for _, z in rows.take(np.arange(first, min(first + step, x.shape[0]))).dense_parts(frame):
-                centred = z.to_array()
-                with np.errstate(all="ignore"):
-                    inside = native.linear(centred, self.components_)
-                    outside = centred - times(inside, self.components_)
-                    distances.append((inside**2 * along).sum(1) + elsewhere * (outside**2).sum(1))
+        distances = []
+        for _, run in as_rows(x).runs(1 + CHUNK_ENTRIES // 8 // features):
+            with np.errstate(all="ignore"):
+                centred = run.to_array() * self.input_scale - self.mean_
+                inside = native.linear(centred, self.components_)
+                outside = centred - times(inside, self.components_)
+                distances.append((inside**2 * along).sum(1) + elsewhere * (outside**2).sum(1))
         logs = np.log(along).sum() + (features - len(along)) * math.log(elsewhere or 1)
         squares = finite_scores(self, x, np.concatenate(distances))
         return ((logs - features * math.log(2 * math.pi) - squares) / 2).astype(result_type(x))

@@ -1,7 +1,7 @@
 """Polynomial regression, solved in a well-conditioned basis and reported in the user's."""
 
+import decimal
 import itertools
-from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from fastlin._solvers.least_squares.solution import Solution
 from fastlin._solvers.least_squares.solver import MOST_GRAM_COLUMNS, LeastSquaresSolver
 from fastlin._solvers.parts import Data, Part, Parts
 from fastlin._solvers.polynomials import ExpandedRows, Expansion
-from fastlin._solvers.rows import as_rows
+from fastlin._solvers.rows import Rows, as_rows
 
 _FUNCTIONS: dict[str, Any] = {
     "abs": np.abs,
@@ -31,8 +31,9 @@ _FUNCTIONS: dict[str, Any] = {
     "tanh": np.tanh,
 }
 _MOST_DEGREE = 100
-_STORED_ENTRIES = 1 << 20  # an expansion this small is made just once
+_STORED_ENTRIES = 1 << 18  # an expansion this small is made just once
 _FEW_TERMS = 300
+_DIGITS = 100
 
 
 class PolynomialRegression(GaussianRegressor):
@@ -81,7 +82,7 @@ class PolynomialRegression(GaussianRegressor):
         width = self._settle_terms(features)
         alphas = penalties(self.alpha, part.y.shape[1])
         with naming_non_finite(self, given):
-            low, high = self._ranges(part.x if part.kept is None else part.x[part.kept])
+            low, high = self._ranges(part.rows)
             # The least norm is then what picks the fit, and it is measured on the monomials.
             plain = width > max(rows, _FEW_TERMS)
             self._constants = (
@@ -118,12 +119,9 @@ class PolynomialRegression(GaussianRegressor):
             )
         return width
 
-    def _ranges(self, x: Any) -> tuple[ndarray, ndarray]:
+    def _ranges(self, rows: Rows) -> tuple[ndarray, ndarray]:
         """Each column's least and greatest value, which must be within the functions' domains."""
-        low, high = (
-            np.ravel(ends if isinstance(x, ndarray) else ends.toarray()).astype(float)
-            for ends in (x.min(0), x.max(0))
-        )
+        low, high = polynomials.ranges(rows)
         if not (np.isfinite(low).all() and np.isfinite(high).all()):
             raise NotFinite
         for name, ends in itertools.product(self._basis, (low, high)):
@@ -139,16 +137,17 @@ class PolynomialRegression(GaussianRegressor):
         return Expansion(terms, self._constants, [_FUNCTIONS[name] for name in self._basis])
 
     def _report(self, solution: Solution, conversion: ndarray | None, with_errors: bool) -> None:
-        """Monomials cancel heavily, so the unrounded solution is converted in exact arithmetic."""
+        """Monomials cancel heavily, so the unrounded solution is converted with many digits to spare."""
         self._model, factor = solution.model, solution.factor if with_errors else None
-        model = np.roll(solution.model, 1, axis=1)
+        order = np.arange(solution.model.shape[1]) - 1  # the intercept first
+        model = solution.model[:, order]
         intercept_factor = None if factor is None else -native.linear(self._centre, factor)
         if conversion is not None:
-            fractions = np.frompyfunc(Fraction, 1, 1)
-            exact = fractions(model)
-            if solution.rest is not None:
-                exact += fractions(np.roll(solution.rest, 1, axis=1))
-            model = np.array([self._expansion().to_monomials(row).astype(float) for row in exact])
+            rest = np.zeros_like(model) if solution.rest is None else solution.rest[:, order]
+            decimals, expansion = np.frompyfunc(decimal.Decimal, 1, 1), self._expansion()
+            with decimal.localcontext(decimal.Context(_DIGITS, traps=[])):
+                rows = decimals(model) + decimals(rest)
+                model = np.array([expansion.to_monomials(row) for row in rows], float)
             if factor is not None:
                 converted = native.linear(np.c_[intercept_factor, factor], conversion)
                 intercept_factor, factor = converted[:, 0], converted[:, 1:]
@@ -167,7 +166,7 @@ class PolynomialRegression(GaussianRegressor):
         scores = np.concatenate([z.scores(self._model) for _, z in rows.dense_parts(frame)])
         if self._basis and not np.isfinite(scores).all():
             checks.refuse_non_finite(self, x)
-            self._ranges(x)
+            self._ranges(as_rows(x))
         return finite_scores(self, x, scores).astype(result_type(x), copy=False)
 
     def get_feature_names_out(self, input_features: Any = None) -> ndarray:

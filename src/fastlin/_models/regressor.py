@@ -120,10 +120,9 @@ class GaussianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return np.sqrt(self._noise_variance * (1 + self._centre_variance + leverages[:, self._factor_of]))
 
     def _leverages(self, rows: Blocks, factors: list[ndarray]) -> Iterator[ndarray]:
-        count, features = rows.shape
-        frame, step = Frame(self._centre, np.ones(features), False), 1 + CHUNK_ENTRIES // 8 // features
-        for first in range(0, count, step):
-            for _, z in rows.take(np.arange(first, min(first + step, count))).dense_parts(frame):
+        frame = Frame(self._centre, np.ones(rows.shape[1]), False)
+        for _, run in rows.runs(1 + CHUNK_ENTRIES // 8 // rows.shape[1]):
+            for _, z in run.dense_parts(frame):
                 yield np.column_stack([_lengths(z.scores(factor).T) ** 2 for factor in factors])
 
     def log_likelihood(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -35,6 +35,8 @@ class PcaSolver:
     def __init__(self, data: Data, wanted: float) -> None:
         self.data, self.wanted = data, wanted
         self.count = int(wanted) if wanted >= 1 else min(data.shape)
+        self.wide = data.shape[0] < data.shape[1] and data.parts.only() is not None
+        self.side = data.shape[not self.wide]  # of the Gram matrix
         large = math.prod(data.shape) * min(data.shape) > _FLOAT32_WORK
         self.narrow = large and np.can_cast(data.dtype, np.float32) and not data.sparse
 
@@ -49,30 +51,38 @@ class PcaSolver:
         return Components(np.maximum(found.squares, 0), vectors, found.moments)
 
     def _attempts(self) -> Iterator[Components | None]:
-        data, (rows, features) = self.data, self.data.shape
-        wide = rows < features and data.parts.only() is not None
-        side = rows if wide else features
-        # Costs count the vectors that Lanczos could multiply meanwhile.
-        thinness = min(1, data.entries / rows / features)
-        gram_cost = rows * features * side / 2 * (thinness**2 * 4 if thinness < 1 else 1 + wide)
-        gram_cost += side**2 * (4 * eigen.lanczos_vectors(self.count) + 50 * data.sparse)
-        budget = math.inf if side > _MOST_GRAM_SIZE else gram_cost / (2 * data.entries + 2e3 * features)
-        if budget > 1.3 * eigen.lanczos_vectors(self.count) and 4 * self.count + 64 < features:
-            if self.narrow:
-                yield self._by_lanczos(np.float32, budget)
-            if not self.narrow or budget == math.inf or self._lanczos_converged:
-                yield self._by_lanczos(np.float64, budget)
-        if side > _MOST_GRAM_SIZE:
+        rows, features = self.data.shape
+        types = [np.float32] * self.narrow + [np.float64]
+        budget = self._lanczos_budget()
+        if budget > 1.3 * eigen.lanczos_vectors(self.count) and 4 * self.count + 64 < self.side:
+            for dtype in types:
+                frame = self._centring._replace(dtype=dtype)
+                if dtype is np.float32 and not frame.foldable:
+                    continue
+                multiply = partial(self._multiply, frame)
+                pairs = eigen.lanczos(multiply, self.side, self.count, _TOLERANCE[dtype], budget)
+                if pairs is None:
+                    break
+                # A product's rounding is spread over all directions, of which a component meets few.
+                last_resort = dtype is np.float64 and budget == math.inf
+                if pairs[0][-1] > _RESOLUTION[dtype] / 100 * pairs[0][0] or last_resort:
+                    yield self._from_rows(*pairs) if self.wide else Components(*pairs, self._moments)
+        if self.side > _MOST_GRAM_SIZE:
             raise ValueError(
                 f"with over {_MOST_GRAM_SIZE} rows and columns, n_components must be a much smaller count"
             )
-        if rows >= features or not wide:
-            if self.narrow:
-                yield self._by_gram(np.float32)
-            yield self._by_gram(np.float64)
+        if not self.wide:
+            yield from map(self._by_gram, types)
         elif rows * rows * features > _SMALL_SVD:
             yield self._by_row_gram()
         yield self._by_qr()
+
+    def _lanczos_budget(self) -> float:
+        """How many vectors Lanczos could multiply by the data in the time that a Gram matrix takes."""
+        data, side, entries = self.data, self.side, math.prod(self.data.shape)
+        cost = entries * side / 2 * min(1 + self.wide, 4 * (data.entries / entries) ** 2)
+        cost += side**2 * (4 * eigen.lanczos_vectors(self.count) + 50 * data.sparse)
+        return math.inf if side > _MOST_GRAM_SIZE else cost / (2 * data.entries + 2e3 * side)
 
     @cached_property
     def _moments(self) -> Moments:
@@ -89,29 +99,12 @@ class PcaSolver:
         goal = self.wanted * moments.variance.sum() * moments.weight
         return min(self.count, int(np.searchsorted(np.maximum(squares, 0).cumsum(), goal, "right")) + 1)
 
-    def _by_lanczos(self, dtype: type, budget: float) -> Components | None:
-        frame, features = self._centring._replace(dtype=dtype), self.data.shape[1]
-        self._lanczos_converged = True
-        if dtype is np.float32 and not frame.foldable:
-            return None
-
-        def multiply(vectors: ndarray) -> ndarray:
-            model = np.c_[vectors, np.zeros(len(vectors))]
-            return self.data.parts.sum(partial(sums.residuals, frame=frame, targets=None, model=model))[0][
-                :, :-1
-            ]
-
-        found = eigen.lanczos(multiply, features, self.count, _TOLERANCE[dtype], budget)
-        self._lanczos_converged = found is not None
-        if found is None:
-            return None
-        # A product's rounding reaches a small component only as far as the large ones overlap its columns.
-        resolved = found[0][-1] > _RESOLUTION[dtype] / 100 * found[0][0]
-        return (
-            Components(*found, self._moments)
-            if resolved or (dtype, budget) == (np.float64, math.inf)
-            else None
-        )
+    def _multiply(self, frame: Frame, vectors: ndarray) -> ndarray:
+        """By the centred Gram matrix: that of the rows if they are fewer, else that of the columns."""
+        if self.wide:
+            return self.data.parts.only().rows.times_row_gram(frame, vectors.T).T.astype(float, order="C")
+        ask = partial(sums.residuals, frame=frame, targets=None, model=np.c_[vectors, np.zeros(len(vectors))])
+        return self.data.parts.sum(ask)[0][:, :-1]
 
     def _by_gram(self, dtype: type) -> Components | None:
         rows, features = self.data.shape
@@ -148,17 +141,23 @@ class PcaSolver:
         return Components(np.append(values, np.zeros(count - len(values))), whole, moments)
 
     def _by_row_gram(self) -> Components | None:
-        rows, (size, features) = self.data.parts.only().rows, self.data.shape
-        gram = rows.row_gram(self._centring._replace(intercept=False))
-        values, mixes = eigen.largest(gram, min(self.count, size - 1), _TOLERANCE[np.float64])
+        gram = self.data.parts.only().rows.row_gram(self._centring._replace(intercept=False))
+        values, mixes = eigen.largest(gram, min(self.count, len(gram) - 1), _TOLERANCE[np.float64])
         count = self._enough(values, self._moments)
-        values, mixes = values[:count], mixes[:count]
-        if not values[-1] > _RESOLUTION[np.float64] * values[0]:
-            return None
-        vectors = np.zeros((count, features))
-        vectors[: len(values)] = rows.weighted_sums(self._centring, mixes.T / np.sqrt(values))[:, :-1]
-        if values[-1] < 1e-4 * values[0]:
-            vectors[: len(values)] = eigen.orthonormal(vectors[: len(values)])
+        resolved = values[:count][-1] > _RESOLUTION[np.float64] * values[0]
+        return self._from_rows(values[:count], mixes[:count], count) if resolved else None
+
+    def _from_rows(self, values: ndarray, mixes: ndarray, count: int = 0) -> Components:
+        """Each component as a mix of the centred rows."""
+        rows, count = self.data.parts.only().rows, count or len(values)
+        vectors = np.zeros((count, self.data.shape[1]))
+        found = rows.weighted_sums(self._centring, mixes.T)[:, :-1]
+        if values[-1] > 1e-4 * values[0]:
+            np.divide(
+                found, np.sqrt(np.einsum("ij,ij->i", found, found))[:, None], out=vectors[: len(values)]
+            )
+        else:
+            vectors[: len(values)] = eigen.orthonormal(found)
         if len(values) < count:  # centred rows span one direction less, so any other will do
             vectors[-1, np.einsum("ij,ij->j", vectors, vectors).argmin()] = 1
             vectors[-1] -= native.linear(native.linear(vectors[-1], vectors[:-1]), vectors[:-1].T)

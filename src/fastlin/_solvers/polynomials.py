@@ -8,8 +8,8 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from fractions import Fraction
-from typing import NamedTuple, Self
+from decimal import Decimal
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -19,7 +19,7 @@ from fastlin._core.native import Matrix
 from fastlin._solvers.frame import Frame
 from fastlin._solvers.rows import Blocks, DenseRows, Rows
 
-_BLOCK_ENTRIES = 1 << 20
+_BLOCK_ENTRIES = 1 << 17
 # A term lists its columns, each as often as its power.
 Term = tuple[int, ...]
 
@@ -73,14 +73,14 @@ class Expansion(NamedTuple):
         return table[1:].T
 
     def to_monomials(self, model: ndarray) -> ndarray:
-        """Converts, in place, rows of coefficients with the constant's first. Fractions stay exact."""
+        """Converts, in place, rows of coefficients with the constant's first. They may be Decimals."""
         exact, places = model.dtype == object, self.terms.places
         powers: list[list[tuple[Term, int]]] = [[] for _ in self.constants.T]
         for term in self.terms.terms:
             for column in set(term):
                 powers[column].append((term, term.count(column)))
         for column, (constants, terms) in enumerate(zip(self.constants.T.tolist(), powers, strict=True)):
-            numbers = [Fraction(value) if exact else value for value in constants]
+            numbers = [Decimal(value) if exact else value for value in constants]
             polynomials = _monomials(len(self.terms.terms[-1]), *numbers)
             # A term adds only to earlier ones, so each is read before anything is added to it.
             for term, power in terms:
@@ -92,15 +92,23 @@ class Expansion(NamedTuple):
         return model
 
 
-def _monomials(degree: int, *constants: Fraction | float) -> list[list[Fraction | float]]:
+def _monomials(degree: int, *constants: Any) -> list[list[Any]]:
     """Each P[k]'s coefficients of the powers of x."""
     centre, scale, q = constants
-    polynomials: list[list[Fraction | float]] = [[], [1]]
+    polynomials: list[list[Any]] = [[], [1]]
     for _ in range(degree):
         before, last = polynomials[-2:]
         shifted = zip([0, *last], [*last, 0], [*before, 0, 0], strict=True)
         polynomials.append([scale * (up - centre * same) - q * old for up, same, old in shifted])
     return polynomials[1:]
+
+
+def ranges(rows: Rows) -> tuple[ndarray, ndarray]:
+    ends = []
+    for _, block in rows.runs(1 + _BLOCK_ENTRIES // rows.shape[1]):
+        columns = DenseRows(block.to_array().T).to_array()  # NumPy is slow across short rows
+        ends += [columns.min(1), columns.max(1)]
+    return np.min(ends, 0), np.max(ends, 0)
 
 
 def constants_for(low: ndarray, high: ndarray) -> ndarray:
@@ -130,11 +138,6 @@ class ExpandedRows(Blocks):
         return self.expansion(self.rows.to_array())
 
     def dense_parts(self, frame: Frame, row_scale: ndarray | None = None) -> Iterator[tuple[slice, Matrix]]:
-        count, step = self.shape[0], max(_BLOCK_ENTRIES // self.shape[1], min(4 * self.shape[1], 2048))
-        for first in range(0, count, step):
-            span = slice(first, min(first + step, count))
-            block = self.take(np.arange(span.start, span.stop)) if count > step else self
-            yield (
-                span,
-                DenseRows(block.to_array()).matrix(frame, None if row_scale is None else row_scale[span]),
-            )
+        for span, rows in self.rows.runs(max(_BLOCK_ENTRIES // self.shape[1], min(4 * self.shape[1], 2048))):
+            block = DenseRows(self.expansion(rows.to_array()))
+            yield span, block.matrix(frame, None if row_scale is None else row_scale[span])

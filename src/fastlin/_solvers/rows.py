@@ -36,6 +36,16 @@ class Blocks(ABC):
     def to_array(self) -> ndarray:
         """A copy in float64."""
 
+    def run(self, span: slice) -> Self:
+        return self.take(np.arange(span.start, span.stop))
+
+    def runs(self, length: int) -> Iterator[tuple[slice, Self]]:
+        """The rows in at least one run, of at most that length."""
+        count = self.shape[0]
+        for first in range(0, max(1, count), length):
+            span = slice(first, min(first + length, count))
+            yield span, self if count <= length else self.run(span)
+
 
 class Rows(Blocks):
     @abstractmethod
@@ -104,6 +114,9 @@ class DenseRows(Rows):
 
     def take(self, index: ndarray) -> Self:
         return type(self)(self.x, index if self.index is None else self.index[index])
+
+    def run(self, span: slice) -> Self:
+        return type(self)(self.x[span]) if self.index is None else type(self)(self.x, self.index[span])
 
     def to_array(self) -> ndarray:
         return Matrix(self.x, np.float64, rows=self.index).to_array()

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 from scipy.linalg import lapack
-from scipy.sparse import diags_array
 
 from fastlin._core import native
 from fastlin._core.native import Matrix
 from fastlin._solvers.frame import Frame, Moments
 from fastlin._solvers.parts import Part, merge
-from fastlin._solvers.rows import DenseRows, SparseRows, column_sums
+from fastlin._solvers.rows import CHUNK_ENTRIES, DenseRows, SparseRows, column_sums, compressed
 
 
 def _side_by_side(
@@ -25,29 +24,31 @@ def _side_by_side(
         yield span, x, y
 
 
+def _is_thin(part: Part) -> bool:
+    return isinstance(part.rows, SparseRows) and part.rows.entries < math.prod(part.rows.shape)
+
+
 def gram(part: Part, frame: Frame, targets: Frame | None = None) -> ndarray:
     """The weighted Gram matrix of the rows, a column of ones and the targets, in float64."""
-    if isinstance(part.rows, SparseRows) and part.rows.entries < math.prod(part.rows.shape):
+    if _is_thin(part):
         return _sparse_gram(part, frame, targets)
     return merge(x.gram(True, y, widen=True) for _, x, y in _side_by_side(part, frame, targets))
 
 
 def _sparse_gram(part: Part, frame: Frame, targets: Frame | None) -> ndarray:
     """Columns with a shift are mostly full, and join the dense side."""
-    x, full = part.rows.x.astype(float, copy=False), frame.shift != 0
-    blocks = [(x[:, full].toarray() - frame.shift[full]) * frame.scale[full], np.ones((x.shape[0], 1))]
-    if targets:
-        blocks.append(DenseRows(part.y).matrix(targets).to_array())
-    dense, thin = np.concatenate(blocks, axis=1), x @ diags_array(frame.scale * ~full)
-    if part.weights is not None:
-        roots = np.sqrt(part.weights)
-        dense, thin = dense * roots[:, None], diags_array(roots) @ thin
-    features = len(full)
-    places = np.r_[np.flatnonzero(full), features : features + dense.shape[1] - full.sum()]
-    gram = np.zeros((places[-1] + 1,) * 2)
-    gram[:features, :features], gram[:features, places] = (thin.T @ thin).toarray(), thin.T @ dense
+    x, full, features = part.rows.x.tocsr(), np.flatnonzero(frame.shift), len(frame.scale)
+    blocks = [np.ones((x.shape[0], 1))] + ([DenseRows(part.y).matrix(targets).to_array()] if targets else [])
+    if len(full):
+        blocks.insert(0, (x[:, full].toarray() - frame.shift[full]) * frame.scale[full])
+    dense = np.concatenate(blocks, axis=1)
+    weighted = dense if part.weights is None else dense * part.weights[:, None]
+    places = np.r_[full, features : features + dense.shape[1] - len(full)]
+    gram, scale = np.zeros((places[-1] + 1,) * 2), frame.scale[:, None]
+    gram[:features, :features] = native.sparse_gram(compressed(x, np.float64), part.weights) * scale * scale.T
+    gram[:features, places] = (x.T @ weighted) * scale
     gram[places] = gram[:, places].T
-    gram[np.ix_(places, places)] = Matrix(dense, float).gram(False)
+    gram[np.ix_(places, places)] = Matrix(dense, float).weighted_sums(weighted, False)
     return gram
 
 
@@ -100,7 +101,13 @@ class Twofold:
 
 
 def exact_residuals(part: Part, frame: Frame, targets: Frame, model: ndarray) -> Twofold:
-    """With r = y - scores, each target's ``z.T @ (weights * r)`` and then ``sum(weights * r**2)``."""
+    """With r = y - scores, each target's ``z.T @ (weights * r)`` and then ``sum(weights * r**2)``.
+
+    Many thin rows get only working precision, as the rest would cost as much as if they were full.
+    """
+    if _is_thin(part) and math.prod(part.rows.shape) > CHUNK_ENTRIES:
+        slopes, squares = residuals(part, frame, targets, model)
+        return Twofold(np.c_[-slopes, squares], np.zeros((len(model), frame.width + 1)))
     return merge(
         Twofold(*native.residual_sums(x, y, model, None if part.weights is None else part.weights[span]))
         for span, x, y in _side_by_side(part, frame, targets, weigh=False)
@@ -114,6 +121,13 @@ def residuals(part: Part, frame: Frame, targets: Frame | None, model: ndarray) -
         errors -= DenseRows(part.y).matrix(targets).to_array()
     weighted = errors if part.weights is None else errors * part.weights[:, None]
     return part.rows.weighted_sums(frame, weighted), column_sums(weighted * errors)
+
+
+def squared_scores(part: Part, frame: Frame, model: ndarray) -> ndarray:
+    """The weighted sums of each row of the model's squared scores."""
+    step = 1 + CHUNK_ENTRIES // (1 + part.rows.shape[0])
+    scores = (part.rows.scores(frame, model[first : first + step]) for first in range(0, len(model), step))
+    return np.concatenate([Matrix(block, float).power_sums(part.weights)[1] for block in scores])
 
 
 def target_moments(part: Part) -> Moments:

@@ -32,7 +32,7 @@ def run(
 
 
 def as_table(rows: list[dict[str, Any]]) -> str:
-    """Each peer's cell has fastlin's speed-up, and by how much the peer's objective is worse if it differs."""
+    """A peer's cell has fastlin's speed-up, and how much worse the peer's objective is if it differs."""
     peers = list(dict.fromkeys(rival for row in rows for rival in row["seconds"] if rival != "fastlin"))
 
     def cell(row: dict[str, Any], peer: str) -> str:

@@ -90,9 +90,40 @@ class DirectSolver:
         squares = self.target_squares[targets] - (projected * projected).sum(1)
         if alpha:
             squares -= (weights * weights * penalty).sum(1)
+        return self._finish(alpha, targets, weights, factor, squares, self._doubt(growth, targets, squares))
+
+    def _doubt(self, growth: float, targets: ndarray, squares: ndarray) -> float:
+        """The growth, or 0 where refinement would cost much and gain little."""
         accurate = growth < _ACCURATE and (squares >= _EXACT_FIT * self.target_squares[targets]).all()
-        large = self.data.entries * len(targets) > _SMALL_PROBLEM and self.units.ndim == 1
-        return self._finish(alpha, targets, weights, factor, squares, 0 if accurate and large else growth)
+        return 0 if accurate and self.data.entries * len(targets) > _SMALL_PROBLEM else growth
+
+    def by_singular_gram(self, alpha: float, targets: ndarray) -> Solution | None:
+        """For sound columns beside some that a pass shows to follow from them, as one-hot ones do."""
+        if not self.scatter or self.units.ndim == 2 or self.data.entries <= _SMALL_PROBLEM:
+            return None
+        products, live, lengths = self.scatter.products, self.live, np.sqrt(self.squares[self.live])
+        split = factors.split_gram(products[live][:, live] / lengths / lengths[:, None])
+        if split is None:
+            return None
+        rows, inverse, idle, dependent = split
+        growth = np.square(inverse).max(initial=0) * (self.scatter.squares[live] / lengths**2).max()
+        growth *= len(rows) ** 0.5
+        if not growth < 100 * _ACCURATE:
+            return None
+        model = np.zeros((len(idle), self.frame.width))
+        model[:, live] = idle / lengths
+        if self.intercept:
+            model[:, -1] = -native.linear(self.scatter.offsets[: self.features], model[:, :-1])
+        left = self.data.parts.sum(partial(sums.squared_scores, frame=self.frame, model=model))
+        if not (np.sqrt(left) <= (self._noise / lengths)[dependent]).all():
+            return None
+        projected = native.linear(inverse / lengths, products[self.features + targets][:, live])
+        padded = (np.pad(block, ((0, 1), (0, 0))) for block in (rows * lengths, projected))
+        basis = factors.Basis(next(padded), next(padded), self._noise, self.units)
+        weights, factor = basis.solve(alpha, np.arange(len(targets)))
+        misfit = native.linear(rows * lengths, weights) - projected
+        squares = self.target_squares[targets] + (misfit * misfit - projected * projected).sum(0)
+        return self._finish(alpha, targets, weights, factor, squares, self._doubt(growth, targets, squares))
 
     def by_qr(self, alpha: float, targets: ndarray) -> Solution:
         if not self.squares.any():

@@ -25,6 +25,22 @@ def from_gram(gram: ndarray, diagonal: ndarray) -> ndarray | None:
     return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0].T
 
 
+def split_gram(gram: ndarray) -> tuple[ndarray, ndarray, ndarray, ndarray] | None:
+    """Pivoted Cholesky of a matrix with a unit diagonal. None if no column seems to follow from others.
+
+    Gives rows with that Gram matrix, an inverse factor that uses only the independent columns, weights
+    that give no score for each of the other columns, and those columns.
+    """
+    upper, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-10) if len(gram) else (None, None, 0, 0)
+    if rank == len(gram):
+        return None
+    upper, places = np.triu(upper[:rank]), np.argsort(pivots)
+    inverse = _inverse(upper[:, :rank])
+    idle = np.c_[-times(inverse, upper[:, rank:]).T, np.eye(len(gram) - rank)]
+    factor = np.c_[inverse.T, np.zeros((rank, len(idle)))]
+    return upper[:, places], factor[:, places], idle[:, places], pivots[rank:] - 1
+
+
 def _sorted_qr(matrix: ndarray) -> tuple[ndarray, ndarray, ndarray]:
     """Pivoted QR, accurate row by row however their sizes differ."""
     order = np.argsort(-np.abs(matrix).max(1), kind="stable")

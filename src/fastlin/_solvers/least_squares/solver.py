@@ -14,6 +14,7 @@ from fastlin._solvers.parts import Data
 MOST_GRAM_COLUMNS = 20_000
 _CHEAP = 1e8  # multiply-adds
 _CHEAP_WIDE = 1e6
+_BEARABLE = 1e11
 _ITERATIONS = 200  # what conjugate gradients cost, in multiply-adds of a factorisation per entry read
 
 
@@ -56,13 +57,15 @@ class LeastSquaresSolver:
         side = min(rows, features)
         dense_cost, local = rows * features * side, data.parts.only() is not None
         budget = max(_CHEAP, _ITERATIONS * data.entries) if data.sparse else np.inf
-        if side**3 / 3 > budget or (side if local else features) > MOST_GRAM_COLUMNS:
+        sparse_gram_cost = data.sparse and min(dense_cost, data.entries**2 / rows / 10)
+        if side**3 / 3 + sparse_gram_cost > budget or (side if local else features) > MOST_GRAM_COLUMNS:
             return None
         solution = None
         if rows > features:
-            solution = self._direct.by_gram(alpha, targets)
+            solution = self._direct.by_gram(alpha, targets) or self._direct.by_singular_gram(alpha, targets)
         elif local and self.units is None and dense_cost > _CHEAP_WIDE:
             solution = self._indirect.by_row_gram(alpha, targets)
-        if solution or 4 * dense_cost > budget:
+        # Conjugate gradients would miss what has just made the Gram matrix fail.
+        if solution or 4 * dense_cost > max(budget, _BEARABLE):
             return solution
         return self._direct.by_qr(alpha, targets)

@@ -79,13 +79,7 @@ class LabelledRows:
 
     def _chunks(self, model: ndarray) -> Iterator[tuple[slice, Rows]]:
         """Runs of rows whose scores are few enough to store."""
-        count, step = self.shape[0], max(1, CHUNK_ENTRIES // len(model))
-        if count <= step:
-            yield slice(0, count), self.rows
-            return
-        for first in range(0, count, step):
-            last = min(first + step, count)
-            yield slice(first, last), self.rows.take(np.arange(first, last))
+        return self.rows.runs(max(1, CHUNK_ENTRIES // len(model)))
 
     def largest_score(self, frame: Frame, model: ndarray) -> float:
         chunks = self._chunks(model)
