@@ -2,11 +2,12 @@
  *
  * For one output or two classes, a best grouping is a cut through the levels in order of their means
  * (Fisher 1958; Breiman and others 1984). Otherwise, or where rules forbid some groupings, all of them are
- * tried if the levels are few, and else the order of each class or output. */
+ * tried if the levels are few, and else the orders of the heaviest classes, or of some outputs. */
 #include "ops/tree_radix.h"
 #include "ops/tree_sweep.h"
 
 #define EXHAUSTIVE_LEVELS 12
+#define MAX_ORDERS 32
 
 typedef struct {
     ptrdiff_t count;
@@ -16,7 +17,12 @@ typedef struct {
 } level_table;
 
 ptrdiff_t fl_tree_categories_bytes(const fl_grower *grower, ptrdiff_t rows) {
-    return fl_min(rows, grower->most_categories) * (grower->problem.width + 6) * 8 + cut_list_bytes(grower) + SCRATCH_SLACK;
+    return fl_min(rows, grower->most_categories) * (grower->problem.width + 6) * 8 + cut_list_bytes(grower) + 16 * grower->problem.width + SCRATCH_SLACK;
+}
+
+double fl_tree_groupings(const fl_grower *grower, ptrdiff_t rows) {
+    const ptrdiff_t levels = fl_min(rows, grower->most_categories);
+    return (double)(1 << fl_min(levels, EXHAUSTIVE_LEVELS - 1)) + (double)levels * (double)fl_min(grower->problem.width, MAX_ORDERS);
 }
 
 static level_table sum_levels(const node_view *view, const uint32_t *entries, void **scratch) {
@@ -86,7 +92,9 @@ void fl_tree_search_categories(tree_search *search, const uint32_t *entries, voi
     }
     uint64_t state = random_state(view->node, search->feature);
     const ptrdiff_t random_cut = (ptrdiff_t)(next_share(&state) * (double)(levels.count - 1));
-    for (ptrdiff_t plane = 0; plane < (has_one_order(view) ? 1 : view->width); plane++) {
+    const uint64_t *by_weight = order_of(view->totals, view->width, take(&scratch, 16 * view->width));
+    for (ptrdiff_t tried = 0; tried < (has_one_order(view) ? 1 : fl_min(view->width, MAX_ORDERS)); tried++) {
+        const ptrdiff_t plane = view->width <= MAX_ORDERS ? tried : (uint32_t)by_weight[view->width - 1 - tried];
         const uint64_t *order = order_levels(view, &levels, search->feature, plane);
         turn_to(search, search->feature, (uint32_t)plane);
         cut_list list = start_cuts(search, scratch);

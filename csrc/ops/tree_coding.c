@@ -59,16 +59,17 @@ static void code_group(const void *context, ptrdiff_t index, void *scratch) {
     }
     uint8_t unused;
     const ptrdiff_t step = job->surveying ? 0 : job->grower->slab_width;
-    fl_block block = fl_layout(FL_F64, BLOCK_ROWS, count, false);
+    const fl_dtype real = exact_real(&job->grower->problem.x);
+    fl_block block = fl_layout(real, BLOCK_ROWS, count, false);
     block.data = scratch;
     for (ptrdiff_t row = job->first_row; row < job->end_row && open; row += BLOCK_ROWS) {
         block.rows = fl_min(BLOCK_ROWS, job->end_row - row);
-        fl_tree_load_columns(&job->grower->problem.x, features, row, FL_F64, block);
+        fl_tree_load_columns(&job->grower->problem.x, features, row, real, block);
         for (ptrdiff_t j = 0; j < count; j++) {
-            const double *values = (const double *)block.data + j * block.col_stride;
+            const void *values = fl_at(block.data, real, j * block.col_stride);
             uint8_t *codes = job->surveying ? &unused : codes_of(job->grower, first + j) + row * step;
             for (ptrdiff_t i = 0, rows = levels[j] <= job->limit ? block.rows : 0; i < rows; i++) {
-                const uint64_t bits = bits_of(values[i]);
+                const uint64_t bits = bits_of(fl_get(values, real, i));
                 uint32_t code = known[j].slots[hash(bits)];
                 if (known[j].values[code] != bits && !(code = look_up(&known[j], bits, &levels[j], job->limit))) {
                     open--;

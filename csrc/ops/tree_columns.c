@@ -149,15 +149,15 @@ static bool sort_sparse(fl_grower *grower, const uint32_t *positions) {
 
 bool fl_tree_sort_columns(fl_grower *grower, const uint32_t *positions) {
     const ptrdiff_t rows = grower->problem.x.rows, count = grower->sorted_count;
-    const fl_dtype dtype = grower->problem.x.dtype;
     if (count == 0) return true;
-    grower->most_categories = grower->problem.categorical ? rows : 0;
+    for (ptrdiff_t slot = 0; slot < count; slot++) grower->categorical_count += is_categorical(grower, grower->sorted[slot]);
+    grower->most_categories = grower->categorical_count ? rows : 0;
     if (grower->problem.sparse) return sort_sparse(grower, positions);
     if (grower->unsorted) {
         fail(grower, fl_check_finite(&grower->problem.x));
         return fl_read(&grower->status) == FL_OK;
     }
-    sorting job = {.grower = grower, .positions = positions, .wide = dtype != FL_F32 && fl_size(dtype) > 2};
+    sorting job = {.grower = grower, .positions = positions, .wide = exact_real(&grower->problem.x) == FL_F64};
     if (!(grower->entries = fl_allocate(count * rows * 4))) fail(grower, FL_NO_MEMORY);
     job.tasks = fl_clamp(count * rows >> 17, 1, FL_MAX_TASKS);
     run_tasks(grower, store_keys, &job, job.tasks, fl_min(SLAB, count) * 8 * (BLOCK_ROWS + 8));

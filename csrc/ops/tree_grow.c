@@ -7,6 +7,7 @@
 #define BRANCH_WORK 5e7 /* after which a task hands its branch back, for Ctrl-C and an even load */
 #define BRANCHES_PER_THREAD 8
 #define MAX_BRANCHES 4096
+#define FIRST_NODES (1 << 20)
 
 static void push(fl_grower *grower, int32_t *list, int32_t node) {
     grower->nodes[node].next = *list;
@@ -21,9 +22,41 @@ static tree_node *pop(fl_grower *grower, int32_t *list) {
 
 static void do_nothing(const void *context, ptrdiff_t index, void *scratch) { (void)context, (void)index, (void)scratch; }
 
-/* The pool looks for an interruption between two tasks. */
+static ptrdiff_t most_leaves(const fl_tree_problem *problem) {
+    ptrdiff_t leaves = fl_max(1, problem->x.rows / problem->min_leaf_rows);
+    if (problem->max_depth < 30) leaves = fl_min(leaves, (ptrdiff_t)1 << problem->max_depth);
+    return problem->max_leaves ? fl_min(leaves, problem->max_leaves) : leaves;
+}
+
+/* For a split on every thread at once. */
+static bool has_room(fl_grower *grower) {
+    return fl_read(&grower->node_count) + 2 * FL_MAX_THREADS <= grower->node_capacity || grower->node_capacity >= 2 * most_leaves(&grower->problem);
+}
+
+static void *enlarged(void *old, ptrdiff_t used_bytes, ptrdiff_t bytes) {
+    void *memory = fl_allocate(bytes);
+    if (memory && old) memcpy(memory, old, (size_t)used_bytes);
+    if (memory) fl_free(old);
+    return memory;
+}
+
+static bool make_room(fl_grower *grower) {
+    if (has_room(grower)) return true;
+    const ptrdiff_t count = (ptrdiff_t)fl_read(&grower->node_count), size = sizeof(tree_node), width = grower->problem.width;
+    const ptrdiff_t capacity = fl_min(fl_max(FIRST_NODES, 4 * grower->node_capacity), 2 * most_leaves(&grower->problem));
+    tree_node *nodes = enlarged(grower->nodes, count * size, capacity * size);
+    if (!nodes) return false;
+    grower->nodes = nodes;
+    grower->node_capacity = capacity;
+    if (grower->problem.criterion != FL_ABSOLUTE_ERROR) return true;
+    double *medians = enlarged(grower->medians, count * width * 8, capacity * width * 8);
+    if (medians) grower->medians = medians;
+    return medians != NULL;
+}
+
+/* Makes room for more nodes, and lets the pool look for an interruption, as it does between two tasks. */
 static bool may_go_on(fl_grower *grower) {
-    if (fl_read(&grower->status) == FL_OK) fail(grower, fl_run((fl_job){do_nothing, NULL, 2, 0, 1}));
+    if (fl_read(&grower->status) == FL_OK) fail(grower, make_room(grower) ? fl_run((fl_job){do_nothing, NULL, 2, 0, 1}) : FL_NO_MEMORY);
     return fl_read(&grower->status) == FL_OK;
 }
 
@@ -43,7 +76,7 @@ typedef struct {
 static void grow_branch(const void *context, ptrdiff_t index, void *scratch) {
     const branches *job = context;
     int32_t list = job->lists[index];
-    for (double work = 0; list >= 0 && work < BRANCH_WORK; split_next(job->grower, &list, false, scratch))
+    for (double work = 0; list >= 0 && work < BRANCH_WORK && has_room(job->grower); split_next(job->grower, &list, false, scratch))
         work += fl_tree_node_work(job->grower, &job->grower->nodes[list]);
     job->lists[index] = list;
 }
@@ -118,12 +151,6 @@ static bool order_rows(fl_grower *grower) {
     return true;
 }
 
-static ptrdiff_t most_leaves(const fl_tree_problem *problem) {
-    ptrdiff_t leaves = fl_max(1, problem->x.rows / problem->min_leaf_rows);
-    if (problem->max_depth < 30) leaves = fl_min(leaves, (ptrdiff_t)1 << problem->max_depth);
-    return problem->max_leaves ? fl_min(leaves, problem->max_leaves) : leaves;
-}
-
 static bool allocate(fl_grower *grower) {
     const fl_tree_problem *problem = &grower->problem;
     const ptrdiff_t rows = problem->x.rows;
@@ -131,13 +158,11 @@ static bool allocate(fl_grower *grower) {
         if (!(grower->xlogx = fl_allocate((rows + 1) * 8))) return false;
         for (ptrdiff_t count = 0; count <= rows; count++) grower->xlogx[count] = count ? (double)count * log((double)count) : 0;
     }
-    if (problem->criterion == FL_ABSOLUTE_ERROR && !(grower->medians = fl_allocate(2 * most_leaves(problem) * problem->width * 8))) return false;
     grower->rows = fl_allocate(rows * 4);
     grower->moves = fl_allocate(rows * 4);
     grower->slots = fl_allocate(problem->x.cols * 4);
     grower->sorted = fl_allocate(problem->x.cols * 4);
-    grower->nodes = fl_allocate(2 * most_leaves(problem) * (ptrdiff_t)sizeof(tree_node));
-    return grower->rows && grower->moves && grower->slots && grower->sorted && grower->nodes;
+    return grower->rows && grower->moves && grower->slots && grower->sorted && make_room(grower);
 }
 
 static void free_columns(fl_grower *grower) {

@@ -75,10 +75,11 @@ struct fl_grower {
     uint32_t *entries;
     uint32_t *owners; /* of sparse entries: twice the feature, plus 1 unless the value is negative */
     bool unsorted;
-    ptrdiff_t coded_count, slab_width, sorted_count, most_categories;
+    ptrdiff_t coded_count, slab_width, sorted_count, categorical_count, most_categories;
 
     tree_node *nodes;
     double *medians; /* nodes x outputs, for absolute error */
+    ptrdiff_t node_capacity;
     fl_atomic node_count, status;
 };
 
@@ -141,6 +142,9 @@ static inline bool is_categorical(const fl_grower *grower, ptrdiff_t feature) {
     return grower->problem.categorical && grower->problem.categorical[feature];
 }
 
+/* The narrowest type that holds x's values. */
+static inline fl_dtype exact_real(const fl_matrix *x) { return x->dtype == FL_F32 || fl_size(x->dtype) <= 2 ? FL_F32 : FL_F64; }
+
 /* Row r's code is at r * slab_width. */
 static inline uint8_t *codes_of(const fl_grower *grower, ptrdiff_t slot) {
     return grower->codes + slot / SLAB * SLAB * grower->problem.x.rows + slot % SLAB;
@@ -198,6 +202,7 @@ void fl_tree_search_ordered(tree_search *search, ordered_column column, void *sc
 void fl_tree_mark_ordered(const node_view *view, ordered_column column, const tree_split *split, tree_node *node);
 
 ptrdiff_t fl_tree_categories_bytes(const fl_grower *grower, ptrdiff_t rows);
+double fl_tree_groupings(const fl_grower *grower, ptrdiff_t rows); /* about the most that one search tries */
 void fl_tree_search_categories(tree_search *search, const uint32_t *entries, void *scratch);
 bool fl_tree_mark_categories(const node_view *view, const uint32_t *entries, const tree_split *split, tree_node *node, void *scratch);
 

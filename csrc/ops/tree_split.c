@@ -25,9 +25,12 @@ static double column_work(const fl_grower *grower, const tree_node *node, ptrdif
     const double rows = node->end - node->begin + COLUMN_WORK, width = (double)problem->width;
     const bool quick = problem->labels ? !problem->weights && problem->criterion != FL_MISCLASSIFICATION : problem->criterion == FL_SQUARED_ERROR && width == 1;
     const double slowness = (quick ? 1 : 2 + width / 4) * (problem->criterion == FL_ABSOLUTE_ERROR ? 8 : 1) * (grower->unsorted ? 8 : 1);
-    if (problem->sparse && problem->criterion != FL_ABSOLUTE_ERROR)
-        return SPARSE_WORK * slowness * (double)(node->sparse_end - node->sparse_begin) * (double)sorted / (double)problem->x.cols;
-    return (rows + (coded ? width * COLUMN_WORK : 0)) * (double)coded + rows * SORTED_WORK * slowness * (double)sorted;
+    const double share = sorted ? (double)sorted / (double)grower->sorted_count : 0;
+    const double groupings = grower->categorical_count ? (double)grower->categorical_count * fl_tree_groupings(grower, node->end - node->begin) : 0;
+    const double entries = problem->sparse && problem->criterion != FL_ABSOLUTE_ERROR
+                               ? SPARSE_WORK * (double)(node->sparse_end - node->sparse_begin) + rows * (double)grower->categorical_count
+                               : SORTED_WORK * rows * (double)grower->sorted_count;
+    return (rows + width * COLUMN_WORK) * (double)coded + share * (entries * slowness + groupings * SORTED_WORK * width);
 }
 
 double fl_tree_node_work(const fl_grower *grower, const tree_node *node) {

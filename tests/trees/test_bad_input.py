@@ -142,16 +142,17 @@ def test_a_corrupt_tree_is_not_restored(changes):
 
 
 @given(
+    categorical=st.booleans(),
     name=st.sampled_from(["children_left", "children_right", "feature", "category_starts"]),
-    at=st.integers(0, FITTED.tree_.node_count - 1),
+    at=st.integers(0, 8),
     value=st.integers(-3, 20) | st.sampled_from([-(2**63), 2**32, 2**63 - 1]),
 )
-def test_writing_into_a_tree_cannot_lead_a_walk_astray(name, at, value):
-    model = copy.deepcopy(FITTED)
+def test_writing_into_a_tree_cannot_lead_a_walk_astray(categorical, name, at, value):
+    model = DecisionTreeClassifier(categorical_features=[1] * categorical).fit(X, Y)
     getattr(model.tree_, name)[at] = value
     for call in (model.apply, lambda x: model.decision_path(x).indices, lambda _: model.get_depth()):
         try:
-            nodes = np.asarray(call(X))
+            nodes = np.asarray(call(np.nan_to_num(X)))
         except ValueError as error:
             nodes = np.array(0 if "corrupt" in str(error) else -1)
         assert ((nodes >= 0) & (nodes < model.tree_.node_count)).all()

@@ -400,3 +400,30 @@ def test_serves_in_ensembles_and_scikit_learns_drawings(rng):
         AdaBoostClassifier(stump, random_state=0).fit(x, y).score(x, y) > stump.fit(x, y).score(x, y) + 0.05
     )
     assert "gini = 0.5" in sklearn.tree.export_graphviz(stump)
+
+
+def test_many_categories_and_many_classes(rng):
+    x = rng.integers(60, size=(3000, 1))
+    y = np.where(x[:, 0] % 2, 99, x[:, 0] + rng.integers(2, size=3000))
+    model = DecisionTreeClassifier(max_depth=1, categorical_features=[0]).fit(x, y)
+    assert model.left_categories(0).tolist() in (list(range(0, 60, 2)), list(range(1, 60, 2)))
+
+
+@pytest.mark.parametrize("categorical", [None, [0]])
+@pytest.mark.parametrize("missing", [0, 0.002])
+def test_a_row_finds_its_leaf_alone_or_among_many(rng, dtype, categorical, missing):
+    x, y = problem(rng, 2501)
+    x = np.where(rng.random(x.shape) < missing, np.nan, x).astype(dtype)
+    model = DecisionTreeRegressor(categorical_features=categorical).fit(x[:900], y[:900])
+    assert model.apply(x).tolist() == [model.apply(row[None])[0] for row in x]
+
+
+def test_model_files(rng, tmp_path):
+    x, y = problem(rng)
+    frame = pd.DataFrame({"size": x[:, 1], "kind": np.array(["a", "b", "c"])[y % 3]})
+    for kind in (DecisionTreeClassifier, DecisionTreeRegressor):
+        model = kind(categorical_features="from_dtype").fit(frame, y)
+        fastlin.save(model, tmp_path / "tree")
+        loaded = fastlin.load(tmp_path / "tree")
+        assert_same_tree(loaded, model)
+        np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
