@@ -168,3 +168,30 @@ class Assignment:
     def own_distances(self, centres: ndarray) -> ndarray: ...
 
 def locate_sums(values: ndarray, amounts: ndarray) -> ndarray: ...
+
+# Decision trees
+def grow_tree(
+    x: ndarray | SparseMatrix,
+    y: ndarray,
+    weights: ndarray | None,
+    *,
+    rows: ndarray | None,
+    categorical: ndarray | None,
+    monotonic: ndarray | None,
+    classes: int,
+    one_hot_outputs: int,
+    criterion: str,
+    random: bool,
+    max_depth: int,
+    min_split_rows: int,
+    min_leaf_rows: int,
+    max_features: int,
+    max_leaves: int,
+    min_leaf_weight: float,
+    min_gain: float,
+    seed: int,
+) -> dict[str, ndarray]: ...
+def find_leaves(tree: Any, x: ndarray | SparseMatrix) -> ndarray: ...
+def trace_tree(tree: Any) -> tuple[ndarray, ndarray]: ...
+def weakest_links(tree: Any, costs: ndarray) -> tuple[ndarray, ndarray]: ...
+def tree_paths(tree: Any, leaves: ndarray) -> tuple[ndarray, ndarray]: ...
