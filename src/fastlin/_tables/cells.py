@@ -38,7 +38,7 @@ NO_NUMBER = (
     "\u2014",
 )
 ABSENT, UNSEEN = -1, -2
-_SPACES = " \t\r\n\0\xa0\u200b\u202f\u3000\ufeff"
+_SPACES = " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 _NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*)?")
 
 
@@ -66,35 +66,42 @@ class Cells:
             raise ValueError(f"column {name!r} holds complex numbers")
         self.holds_numbers, self.holds_dates = series.dtype.kind in "iufm", series.dtype.kind == "M"
 
-    @cached_property
-    def _distinct(self) -> tuple[ndarray, Any]:
+    def _factorize(self) -> tuple[ndarray, Any]:
+        if hasattr(self.series.dtype, "categories"):
+            return self.series.array.codes, self.series.dtype.categories
         try:
-            codes, values = pd.factorize(self.series)
+            return pd.factorize(self.series)
         except (TypeError, NotImplementedError):  # lists or records
-            codes, values = pd.factorize(self.series.map(str, na_action="ignore"))
+            return pd.factorize(self.series.map(str, na_action="ignore"))
+
+    @cached_property
+    def _distinct(self) -> tuple[ndarray, Any, ndarray]:
+        """Each row's place among the texts, the texts, and their counts."""
+        codes, values = self._factorize()
+        counts = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:]
         values, texts = np.asarray(values), None
         if values.dtype.kind in "iufO":
             with contextlib.suppress(pa.ArrowException, OverflowError):
                 texts = pa.array(values, pa.string() if values.dtype == object else None).cast(pa.string())
         texts = trim(pa.array(list(map(str, values)), pa.string()) if texts is None else texts)
-        present = ~pc.is_in(texts, pa.array(MISSING)).to_numpy(False)
+        present = (counts > 0) & ~pc.is_in(texts, pa.array(MISSING)).to_numpy(False)
         if not present.all():
             codes = np.append(np.where(present, present.cumsum() - 1, ABSENT), ABSENT)[codes]
-        return codes, texts.filter(present)
+        return codes, texts.filter(present), counts[present]
 
     @property
     def texts(self) -> Any:
         """The distinct cells that are not missing."""
         return self._distinct[1]
 
-    @cached_property
+    @property
     def counts(self) -> ndarray:
         """The rows that have each text."""
-        return np.bincount(self._distinct[0] + 1, minlength=len(self.texts) + 1)[1:]
+        return self._distinct[2]
 
     def spread(self, per_text: Any, missing: float) -> ndarray:
         """From a value for each text to one for each row."""
-        return np.append(np.asarray(per_text, type(missing)), missing)[self._distinct[0]]
+        return np.append(np.asarray(per_text, type(missing)), missing).take(self._distinct[0])
 
     @cached_property
     def meant(self) -> ndarray:
@@ -121,11 +128,16 @@ class Cells:
         strays = np.isinf(values)
         return np.where(strays, np.nan, values) if strays.any() else values, strays
 
-    def days(self, day_first: bool | None) -> tuple[ndarray, ndarray]:
+    def days(self, day_first: bool | None, from_numbers: bool) -> tuple[ndarray, ndarray]:
         """As `numbers`, for days since 1970."""
         if self.holds_dates:
             return dates.days(self.series), np.zeros(len(self.series), bool)
-        return self._with_strays(dates.parse(self.texts, day_first))
+        since_1970 = dates.parse(self.texts, day_first)
+        if from_numbers:
+            since_1970 = np.where(
+                np.isnan(since_1970), dates.from_numbers(self.quantities.in_unit("")), since_1970
+            )
+        return self._with_strays(since_1970)
 
     def _with_strays(self, per_text: ndarray) -> tuple[ndarray, ndarray]:
         return self.spread(per_text, np.nan), self.spread(np.isnan(per_text) & self.meant, False)

@@ -19,6 +19,7 @@ SHAPE = rf"^(?:(?:{_YEAR_FIRST}|{_EITHER_ORDER}|{_DOTTED}|{_NAMED})(?:$|,?[T ]\d
 
 _YEARS, _MONTHS = ("%Y", "%y"), ("%b", "%B")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S %z", "%H:%M:%S UTC")
+_SERIAL_OF_1970 = 25569
 _DAYS_IN_A_YEAR = 365.2425
 
 
@@ -67,7 +68,7 @@ def parse(texts: Any, day_first: bool | None) -> ndarray:
     shaped, iso = (pc.match_substring_regex(texts, shape).to_numpy(False) for shape in (SHAPE, r"^\d{4}-"))
     result[shaped & iso] = attempt(texts.filter(shaped & iso).to_numpy(False), "ISO8601")
     left = np.flatnonzero(shaped & ~iso)
-    spaced = pc.replace_substring_regex(texts.take(left), r"(\w)[-/](\w+)[-/]|(\pL)-", r"\1\3 \2 ")
+    spaced = pc.replace_substring_regex(texts.take(left), r"(\w)[-/](\w+)[-/]|([A-Za-z])-", r"\1\3 \2 ")
     rest = pc.replace_substring_regex(spaced, r"[, ]+", " ").to_numpy(False)
     for spelling in _formats(day_first is not False):
         if not len(left):
@@ -76,6 +77,13 @@ def parse(texts: Any, day_first: bool | None) -> ndarray:
             result[left] = attempt(rest, spelling)
             left, rest = (values[np.isnan(result[left])] for values in (left, rest))
     return result
+
+
+def from_numbers(values: ndarray) -> ndarray:
+    """Days since 1970 for a spreadsheet's serial numbers, such as 45322, and for ones such as 20240131."""
+    packed = np.where((values > 1e7) & (values < 1e8), values, 0).astype(np.int64).astype(str)
+    unpacked = days(pd.to_datetime(packed, format="%Y%m%d", errors="coerce"))
+    return np.where((values > 1e4) & (values < 1e5), values - _SERIAL_OF_1970, unpacked)
 
 
 def is_date(text: str) -> bool:

@@ -17,6 +17,8 @@ from fastlin._tables.plan import KINDS, LEFT_OUT, Plan
 if TYPE_CHECKING:
     from fastlin._tables.cells import Cells
 
+_BLOCK_ROWS = 2048
+
 
 def _frame(X: Any, unnamed: Sequence[str] | None = None) -> Any:
     """With texts for names. Columns without names get the `unnamed` ones."""
@@ -37,6 +39,28 @@ def _frame(X: Any, unnamed: Sequence[str] | None = None) -> Any:
     if unnamed is not None and len(unnamed) != frame.shape[1]:
         raise ValueError(f"X has {frame.shape[1]} columns without names, but the encoder had {len(unnamed)}")
     return frame.set_axis(list(map(str, frame.columns if unnamed is None else unnamed)), axis=1)
+
+
+def _dense(entries: list[tuple[Any, ndarray]], shape: tuple[int, int]) -> ndarray:
+    result = np.zeros(shape)
+    for first in range(0, shape[0], _BLOCK_ROWS):  # which stay in cache from column to column
+        block = result[rows := slice(first, first + _BLOCK_ROWS)]
+        starts = np.arange(0, block.size, shape[1])
+        for places, values in entries:
+            if isinstance(places, int):
+                block[:, places] = values[rows]
+            else:
+                block.reshape(-1)[starts + places[rows]] = values[rows]
+    return result
+
+
+def _sparse(entries: list[tuple[Any, ndarray]], shape: tuple[int, int]) -> Any:
+    places = np.column_stack([np.broadcast_to(np.int32(places), shape[:1]) for places, _ in entries])
+    values = np.column_stack([values for _, values in entries]).astype(float, copy=False)
+    starts = np.arange(0, values.size + 1, len(entries))
+    result = scipy_sparse.csr_matrix((values.ravel(), places.ravel(), starts), shape)
+    result.eliminate_zeros()
+    return result
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -181,29 +205,28 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return np.array([name for plan in self._used for name in self._names(plan)], object)
 
-    def _entries(self, cells: "Cells", plan: Plan) -> Iterator[tuple[Any, Any, Any]]:
-        """Rows, places among the column's features, and values."""
+    def _entries(self, cells: "Cells", plan: Plan, start: int) -> Iterator[tuple[Any, ndarray]]:
+        """A value for each row, and its feature: the same for every row, or one for each."""
         from fastlin._tables import features
-        from fastlin._tables.cells import ABSENT, UNSEEN
+        from fastlin._tables.cells import ABSENT
 
-        everywhere = slice(None)
         if plan.kind == "nominal" and self._one_hot:
             places = cells.places(plan.levels)
-            places[places == ABSENT] = len(plan.levels) if plan.flags_missing else UNSEEN
-            rows = np.flatnonzero(places >= 0)
-            yield rows, places[rows], 1.0
+            if plan.flags_missing:
+                places[places == ABSENT] = len(plan.levels)
+            yield start + np.maximum(places, 0).astype(np.int32), places >= 0
             return
         measures = features.measure(cells, plan, circular=self._one_hot)
         missing = np.isnan(measures[""])
         if plan.kind == "nominal":
-            yield everywhere, 0, measures[""]
-        for place, part in enumerate(plan.features):
-            values = measures[part.name]
+            yield start, measures[""]
+        for place, part in enumerate(plan.features, start):
+            values = measures[part.name] - part.shift
             if self._one_hot and missing.any():
-                values = np.where(missing, part.fill, values)
-            yield everywhere, place, (values - part.shift) / part.scale
+                values[missing] = part.fill - part.shift
+            yield place, np.divide(values, part.scale, out=values)
         if plan.flags_missing:
-            yield everywhere, len(plan.features), missing
+            yield start + len(plan.features), missing
 
     def transform(self, X: Any) -> Any:
         """A float64 matrix with a row for each of X's."""
@@ -215,20 +238,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         slices = self.slices_
         shape = len(frame), max(where.stop for where in slices.values())
         found = names.find_all(list(slices), list(frame.columns), known)
-        entries = (
-            (rows, slices[plan.name].start + places, values)
+        entries = [
+            entry
             for name, plan in zip(found, self._used, strict=True)
-            for rows, places, values in self._entries(Cells(name, frame[name]), plan)
-        )
-        if self.sparse:
-            numbers = np.arange(len(frame), dtype=np.int32)
-            triples = [np.broadcast_arrays(numbers[rows], *rest) for rows, *rest in entries]
-            rows, places, values = map(np.concatenate, zip(*triples, strict=True))
-            return scipy_sparse.csr_array((values, (rows, places.astype(np.int32))), shape, dtype=float)
-        result = np.zeros(shape)
-        for rows, places, values in entries:
-            result[rows, places] = values
-        return result
+            for entry in self._entries(Cells(name, frame[name]), plan, slices[plan.name].start)
+        ]
+        return _sparse(entries, shape) if self.sparse else _dense(entries, shape)
 
     def unseen(self, X: Any) -> dict[str, str]:
         """For each column of X with values that the encoder has no level for, an example."""

@@ -25,7 +25,7 @@ def measure(cells: Cells, plan: Plan, circular: bool) -> dict[str, ndarray]:
         day_first = plan.day_first
         if not cells.holds_dates and not (plan.lenient and day_first is not None):
             day_first = dates.day_comes_first(cells.name, cells.texts, day_first)
-        values, strays = cells.days(day_first)
+        values, strays = cells.days(day_first, from_numbers=plan.lenient)
     else:
         places = cells.places(plan.levels)
         return {"": np.where(places < 0, np.nan, places)}

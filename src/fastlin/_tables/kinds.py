@@ -14,6 +14,7 @@ _FEW_LEVELS = 20
 _SAMPLE_TEXTS = 2000
 # Other cells are strays in a column that has this share of numbers or dates. Below it, the column is mixed.
 _NEARLY_ALL = 0.9
+_DATE_NAME = re.compile("date|day|time", re.IGNORECASE)
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|index|row ?_?(names?|number|no)?|no\.?|#|unnamed: \d+)|.*[a-z]I[Dd]"
 )
@@ -113,6 +114,11 @@ def _checked_numeric(cells: Cells) -> Plan:
     named = _IDENTIFIER.fullmatch(cells.name) and len(values) > _FEW_LEVELS / 2
     if named and (values % 1 == 0).all() and len(np.unique(values)) > len(values) / 2:
         return Plan(cells.name, LEFT_OUT, "an identifier")
+    if (
+        _DATE_NAME.search(cells.name)
+        and np.isfinite(dates.from_numbers(values[~np.isnan(values)][:100])).all()
+    ):
+        return plan._replace(remark=f"if these are dates, use --type '{cells.name}=date'")
     return plan
 
 

@@ -76,9 +76,13 @@ class _Grid:
         if self.is_wordy(0) or self.counts_up(0):
             return True
         first, body = self.texts[0], self.texts[1:]
+        labelled = len(set(body[:, 0]) - {""}) == len(body) > 1 or (
+            self.numeric[0] and not self.valued[0].any()
+        )
+        if not first[0] and all(first[1:]) and labelled:
+            return True  # as R and pandas write it, with no name over the rows' labels
         if self.worded[0, self.numeric].any():
-            # One word over the last column, below which are only numbers, is as likely a name as a slip.
-            return None
+            return None  # a word among numbers is as likely a name as a slip
         repetitive = [
             column for column in np.flatnonzero(self.worded[0]) if 2 * len(set(body[:, column])) <= len(body)
         ]
@@ -112,6 +116,8 @@ def _table_rows(rows: Rows, width: int) -> list[int]:
     def is_title(number: int) -> bool:
         row, filled = rows[number], _filled(rows[number])
         is_valued = any(numbers.spelt_with(pa.array(row, pa.string()), "."))
+        if not row[0].strip() and filled == width - 1:  # a header over rows that have labels
+            return False
         return filled < usual and (is_remark(row) or (filled <= max(1, usual / 2) and not is_valued))
 
     return list(itertools.dropwhile(is_title, fitting))[: max(10, _SAMPLE_CELLS // width)]
@@ -159,12 +165,14 @@ def find(rows: Rows, header: int | bool | None, expected: Collection[str]) -> La
     start = first + 1
     if top + 2 < len(places) and _is_units(grid, top + 1):
         start = places[top + 1] + 1
-        notes.append(f"skipped row {start}, which has words above the numbers, such as units")
+        notes.append(f"skipped row {start}, which has units or dashes below the header")
     return Layout(_header(rows[first], rows[places[-1]], width), start, width, notes)
 
 
 def _is_units(grid: _Grid, row: int) -> bool:
     """Unlike a row with a stray word, it has no number, and none of the values below it."""
+    if not "".join(grid.texts[row]).strip("-:="):
+        return True
     recurs = any(
         cell and cell in grid.texts[row + 1 :, column] for column, cell in enumerate(grid.texts[row])
     )

@@ -11,8 +11,10 @@ from numpy import ndarray
 
 # Ends a workbook's true numbers once they are text, as they say nothing of how its typed ones are spelt.
 EXACT = "e0"
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF"
-_UNIT = r"[\pL\p{Sc}%°][\pL\p{Sc}/%°]{0,11}[23]?"
+# Unicode's own classes of letters and currencies would take far longer to compile than to use.
+_SYMBOLS = "$¢£¥฿\u20a0-\u20c0"
+_CURRENCY = rf"[A-Z]{{0,2}}[{_SYMBOLS}]|USD|EUR|GBP|CHF"
+_UNIT = rf"[A-Za-zμΩ%°{_SYMBOLS}][A-Za-zμΩ%°/]*[23]?"
 _MULTIPLIERS = ("k", "K", "M", "B", "bn")
 _UNIT_SHARE = 0.9
 
@@ -81,7 +83,7 @@ def parse(texts: Any) -> Quantities:
         (negative | positive) & np.isfinite(values), np.where(negative, -values, values), np.nan
     )
     units = pc.binary_join_element_wise(part["currency"], part["unit"], "")
-    singular = pc.replace_substring_regex(pc.fill_null(units, ""), r"(\pL{3})s$", r"\1").dictionary_encode()
+    singular = pc.replace_substring_regex(pc.fill_null(units, ""), r"([a-z]{3})s$", r"\1").dictionary_encode()
     return Quantities(values, np.array(singular.dictionary.to_pylist(), str)[singular.indices.to_numpy()])
 
 
@@ -92,6 +94,8 @@ def spelt_with(texts: Any, decimal: str) -> ndarray:
 
 def decimal_mark(sample: Sequence[str]) -> tuple[str | None, str]:
     """The mark that the cells show; "?" and an example if they fit either; None if neither matters."""
+    if not re.search("[.,]", "".join(sample)):
+        return None, ""
     texts = pa.array(sample, pa.string())
     point, comma = spelt_with(texts, "."), spelt_with(texts, ",")
     telling = _marks(pc.match_substring_regex(texts, r"[.,]\d")) & ~_marks(pc.ends_with(texts, EXACT))

@@ -124,11 +124,17 @@ def _assemble(
     if not filled.all():
         columns, rows = {name: column.filter(filled) for name, column in columns.items()}, rows[filled]
     marks = _decimal_marks(columns, dialect.decimal, sep)
+    for name in columns:
+        if marks[name] == ",":
+            columns[name] = numbers.with_points(columns[name])
+    if sep is None:
+        exact = rf"^(-?\d+\.\d+){numbers.EXACT}$"
+        columns = {name: pc.replace_substring_regex(column, exact, r"\1") for name, column in columns.items()}
     target = hints.target and names.fold(hints.target)
     frame = pd.DataFrame(
         {
             name: _values(
-                numbers.with_points(column) if marks[name] == "," else column,
+                column,
                 target in (names.fold(name), str(place)),
             )
             for place, (name, column) in enumerate(columns.items(), 1)

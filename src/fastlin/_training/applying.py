@@ -77,6 +77,8 @@ class Saved:
         if self.encodes:
             unseen = self.first.unseen(x).items()
             data.notes += [f"column {name!r} has {example}, not seen in training" for name, example in unseen]
+            used = names.find_all(list(self.first.slices_), list(x.columns), self.features)
+            data.notes += [f"column {name!r} is empty" for name in used if x[name].isna().all()]
         elif data.is_table:
             x = self._plain_columns(x)
         elif issparse(x):

@@ -1,5 +1,6 @@
 """The pictures that suit a run."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from fastlin.plot._canvas import BLUE, axes, palette
 from fastlin.plot._curves import gap_curve, growing
 from fastlin.plot._predictions import against_actual
 
+_PLANE_CHOICES = 10
+_FEW_VALUES = 8  # with no more, a column's points would lie on top of each other
 _CURVE_ROWS = 100_000
 _BY_COLUMN = ("categorical_features", "monotonic_cst", "max_features")  # settings that depend on the columns
 
@@ -60,16 +63,21 @@ def _learned(run: Run) -> Iterator[Picture]:
         )
         yield Picture(title, caption, plot.components(model, feature_names=names, figure=Figure))
     elif shape and run.problem.task == "classify":
-        caption = "Each class's weights as an image. A smaller C makes them smoother."
+        caption = "Each class's weights as an image." + " Red pixels speak for the class." * (len(shape) == 2)
         yield Picture("Class templates", caption, plot.templates(model, figure=Figure))
-    else:
-        scaled = run.data.is_table and run.problem.encoder.scale
-        caption = (
-            "Those of numeric columns are per standard deviation."
-            if scaled
-            else "In the features' own units."
-        )
-        yield Picture("Largest weights", caption, plot.coefficients(model, names, figure=Figure))
+        for simple in run.search.candidates[: run.search.candidates.index(run.search.chosen)][2:3]:
+            figure = plot.templates(simple, shape, run.problem.target.class_names, figure=Figure)
+            caption = "A stronger penalty predicts less well, but shows the classes more clearly."
+            yield Picture(f"Class templates at C={simple.C:g}", caption, figure)
+    elif run.data.is_table and run.problem.encoder.scale:
+        caption = "Those of numeric columns are per standard deviation."
+        yield Picture("Largest weights", caption, plot.coefficients(model, figure=Figure))
+    elif run.problem.model != "polynomial":  # whose terms have units that cannot be compared
+        standard = copy.copy(model[-1] if run.data.is_table else model)
+        standard.coef_ = standard.coef_ * np.sqrt(run.problem.variances) * standard.input_scale
+        names = run.problem.encoder.get_feature_names_out() if run.data.is_table else names
+        caption = "Per standard deviation of each feature."
+        yield Picture("Largest weights", caption, plot.coefficients(standard, names, figure=Figure))
 
 
 def _answers(run: Run) -> Iterator[Picture]:
@@ -87,16 +95,23 @@ def _answers(run: Run) -> Iterator[Picture]:
         return
     figure = plot.confusion(final, problem.x_test, problem.y_test, target.class_names, figure=Figure)
     yield Picture("Confusion matrix", "On the test part. Shades are shares of each true class.", figure)
+    yield from _boundary(run, numeric[:_PLANE_CHOICES], whole=len(kinds) == 2)
+
+
+def _boundary(run: Run, numeric: list[str], whole: bool) -> Iterator[Picture]:
+    """`numeric` starts with the columns that matter most. They are all that the model sees if `whole`."""
+    final, target = run.search.final, run.problem.target
     if len(numeric) < 2:
         return
-    x, y = _numeric_columns(run, numeric[:2])
-    if len(kinds) == 2:
+    x, y = _numeric_columns(run, numeric)
+    if whole:
         figure = plot.decision_boundary(run.model, x, target.classes[y], figure=Figure)
         yield Picture("Decision boundary", "With rows from all three parts.", figure)
-    elif len(np.unique(y)) == len(target.classes) and (x.nunique() > 2).all():
-        copy = clone(final).set_params(**{name: None for name in _BY_COLUMN if hasattr(final, name)})
-        encoder = TableEncoder(types=dict.fromkeys(x, "numeric"))
-        small = make_pipeline(encoder, copy).fit(x, y)
+        return
+    x = x.loc[:, x.nunique() > _FEW_VALUES].iloc[:, :2]
+    if x.shape[1] == 2 and len(np.unique(y)) == len(target.classes):
+        twin = clone(final).set_params(**{name: None for name in _BY_COLUMN if hasattr(final, name)})
+        small = make_pipeline(TableEncoder(types=dict.fromkeys(x, "numeric")), twin).fit(x, y)
         caption = "Of a model with the same settings that sees only these two columns, for illustration."
         figure = plot.decision_boundary(small, x, y, None, target.class_names, figure=Figure)
         yield Picture("Decision boundary", caption, figure)

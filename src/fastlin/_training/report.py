@@ -14,6 +14,7 @@ from fastlin._training import pictures, summary
 from fastlin._training.pictures import Picture
 from fastlin._training.workflow import Run
 
+_HALF_PAGE_INCHES = 7.5
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -32,10 +33,11 @@ p {{ color: #555; margin: .4rem 0; }}
   display: grid; gap: 2rem 3rem; margin: 2rem 0;
   grid-template-columns: repeat(auto-fill, minmax(min(100%, 30rem), 1fr));
 }}
+section:has(.wide) {{ grid-column: 1 / -1; }}
 section {{ min-width: 0; overflow-x: auto; }}
 table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; }}
 th, td {{ padding: .2rem 1.2rem .2rem 0; text-align: left; vertical-align: top; }}
-thead th {{ border-bottom: 1px solid #bbb; }}
+thead th {{ white-space: nowrap; border-bottom: 1px solid #bbb; }}
 .figures :is(td, th):not(:first-child) {{ text-align: right; }}
 .facts td {{ overflow-wrap: anywhere; }}
 .facts td:first-child {{ font-weight: 600; white-space: nowrap; }}
@@ -73,7 +75,9 @@ def _section(title: str, content: str, *captions: str) -> str:
 def _picture(picture: Picture) -> str:
     picture.figure.savefig(drawing := io.BytesIO(), format="svg", metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
-    return _section(picture.title, f'<img alt="{escape(picture.title)}" src="{source}">', picture.caption)
+    size = "wide" if picture.figure.get_figwidth() > _HALF_PAGE_INCHES else "half"
+    image = f'<img class="{size}" alt="{escape(picture.title)}" src="{source}">'
+    return _section(picture.title, image, picture.caption)
 
 
 def render(run: Run, source: str) -> str:

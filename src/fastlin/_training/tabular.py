@@ -44,12 +44,20 @@ def fit_encoder(
 
     ordinal = {feature(name): list(levels) for name, levels in request.ordinal.items()}
     types = {feature(name): kind for name, kind in request.types.items()}
-    # Only penalties and distances depend on units. Other models' numbers read best in the user's.
-    penalised = model == "polynomial" and request.settings.get("alpha") and not request.settings.get("basis")
-    scale = bool(penalised) or model not in ("linear", "polynomial", "tree")
-    encoder = TableEncoder(ordinal, types=types, drop=list(map(feature, request.drop)), scale=scale)
+    encoder = TableEncoder(
+        ordinal, types=types, drop=list(map(feature, request.drop)), one_hot=model != "tree"
+    )
     train = train[[name for name in columns if name != target.name]]
-    encoder.set_params(one_hot=model != "tree").fit(train)
+    # Penalties and distances depend on units. Other models' numbers read best in the user's.
+    encoder.set_params(scale=model not in ("linear", "polynomial", "tree")).fit(train)
+    # Powers of 0/1 marks repeat each other, and then the choice among equal fits depends on units too.
+    has_marks = any(plan.levels or plan.flags_missing for plan in encoder._plans)
+    if (
+        model == "polynomial"
+        and (has_marks or request.settings.get("alpha"))
+        and "basis" not in request.settings
+    ):
+        encoder.set_params(scale=True).fit(train)
     used = [plan for plan in encoder._plans if plan.kind != LEFT_OUT]
     suspects = _suspects(data, train, used, target, y)
     encoder._leave_out({name: why for name, why in suspects.items() if name not in types | ordinal})

@@ -46,7 +46,7 @@ def gap_curve(
     if min(train.min(), validation.min()) > 0 and validation.max() > 30 * validation.min():
         ax.set_yscale("log")
     if chosen is not None:
-        ax.axvline(steps[chosen], color=GREY, linestyle=":", label="best on validation")
+        ax.axvline(steps[chosen], color=GREY, linestyle=":", label="chosen")
     ax.set(xlabel=name, ylabel=_NAMES[measure])
     ax.legend(frameon=False)
     return ax.figure

@@ -92,10 +92,8 @@ def decision_boundary(
     )
     shown = _some(len(x))
     places = labels.locate(np.asarray(model.predict(X) if y is None else y), classes)[shown]
-    dots = [
-        ax.scatter(*x[shown][places == k].T, color=colour, s=18, edgecolors="white", linewidths=0.4)
-        for k, colour in enumerate(colours)
-    ]
+    ax.scatter(*x[shown].T, c=colours[places], s=18, edgecolors="white", linewidths=0.4)
+    dots = [ax.scatter([], [], color=colour, s=18) for colour in colours]
     if len(dots) <= _COUNTED_CLASSES:
         ax.legend(dots, list(map(literal, names)), frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(xlabel=titles[0], ylabel=titles[1])
@@ -115,7 +113,9 @@ def _with_band(model: Any, points: Any) -> tuple[ndarray, ndarray | None]:
 def against_actual(predicted: ndarray, y: ndarray, name: str, figure: Any) -> Any:
     ax, shown, name = axes(figure, 5, 4.5), _some(len(y)), literal(name)
     ax.scatter(y[shown], predicted[shown], s=12, color=BLUE, alpha=0.5, linewidths=0)
-    ax.axline((y.mean(), y.mean()), slope=1, color=GREY, linewidth=1)
+    ends = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot(ends, ends, color=GREY, linewidth=1)
+    ax.set(xlim=ends, ylim=ends)
     ax.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
     return ax.figure
 
@@ -160,6 +160,7 @@ def regression(
                 *grid, edge.reshape(grid[0].shape), rcount=5, ccount=5, color=GREY, lw=0.5, label=label
             )
         ax.set(xlabel=titles[0], ylabel=titles[1], zlabel=literal(name))
+        ax.locator_params(nbins=4)
         ax.set_box_aspect(None, zoom=0.88)
     ax.legend(frameon=False)
     return ax.figure

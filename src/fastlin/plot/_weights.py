@@ -56,7 +56,7 @@ def templates(
     *,
     figure: Any = None,
 ) -> Any:
-    """Each class's weights as an image, for up to 100 classes. A small `C` makes them look like their class."""
+    """Each class's weights as an image, for up to 100 classes. They are clearest under a small `C`."""
     names, model = class_labels(model, class_names), last_step(model, "coef_")
     weights = np.vstack([-model.coef_, model.coef_]) if len(model.coef_) == 1 else model.coef_
     shape = getattr(model, "image_shape_", None) if image_shape is None else image_shape
