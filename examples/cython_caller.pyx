@@ -1,4 +1,4 @@
-# cython: language_level=3
+# cython: language_level=3, boundscheck=False, wraparound=False
 """Gradient descent in Cython, with fastlin's fused gradient called without the GIL.
 
     cythonize -i cython_caller.pyx

@@ -40,7 +40,8 @@ def fit(estimator, *shape, sparse=False, **parameters):
     x, _, _, labels = problem(*shape)
     x = scipy.sparse.csr_array(x * (x > 1.5)) if sparse else x
     model = getattr(fastlin, estimator)(**parameters).fit(x, labels)
-    return as_bytes(model.coef_, model.intercept_, model.predict_proba(x))
+    method = next(name for name in ("predict_proba", "transform", "predict") if hasattr(model, name))
+    return as_bytes(getattr(model, "coef_", ()), getattr(model, method)(x))
 
 
 JOBS = {
@@ -56,4 +57,8 @@ JOBS = {
     "mini-batches": functools.partial(
         fit, "MiniBatchLogisticRegression", 3000, 300, 10, max_iter=2, batch_size=1000
     ),
+    "least squares": functools.partial(fit, "LinearRegression", 20_000, 60, 5, np.float64),
+    "k-means": functools.partial(fit, "KMeans", 10_000, 30, 5, max_iter=10, random_state=0),
+    "PCA": functools.partial(fit, "PCA", 3000, 300, 10, n_components=20),
+    "tree": functools.partial(fit, "DecisionTreeClassifier", 10_000, 30, 5, random_state=0),
 }

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from jobs import JOBS, fit
+from jobs import JOBS, fit, problem
 
 import fastlin
 
@@ -27,6 +27,9 @@ LONG_JOBS = {
     "fit": partial(fit, "LogisticRegression", 6000, 500, 30, C=1e4),
     "L1 fit": partial(fit, "LogisticRegression", 6000, 500, 30, C=100, l1_ratio=1),
     "mini-batches": partial(fit, "MiniBatchLogisticRegression", 6000, 500, 30, max_iter=10_000),
+    "least squares": partial(fit, "PolynomialRegression", 40_000, 50, 3),
+    "k-means": partial(fit, "KMeans", 40_000, 200, 3, n_clusters=500),
+    "tree": partial(fit, "DecisionTreeClassifier", 40_000, 200, 30),
 }
 
 
@@ -50,8 +53,11 @@ def repeat_until_interrupted(job, cpu_seconds):
 def test_ctrl_c_stops_a_job_within_half_a_second_and_the_next_call_works(name, threads):
     fastlin.set_num_threads(threads)
     expected = JOBS["many classes"](), JOBS["small fit"]()
+    if (job := LONG_JOBS[name]).func is fit:  # so that the timer does not fall in these preparations
+        getattr(fastlin, job.args[0])
+        problem(*job.args[1:])
     started, wait = time.process_time(), 0.4 * threads
     with pytest.raises(KeyboardInterrupt):
-        repeat_until_interrupted(LONG_JOBS[name], wait)
+        repeat_until_interrupted(job, wait)
     assert time.process_time() - started < wait + 0.5 * threads
     assert (JOBS["many classes"](), JOBS["small fit"]()) == expected

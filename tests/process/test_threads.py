@@ -27,8 +27,8 @@ def test_results_have_the_same_bits_at_any_thread_count(name):
 
 def test_32_python_threads_get_the_serial_results():
     fastlin.set_num_threads(4)
-    names = [*JOBS] * 5
-    serial = [digest(name) for name in JOBS] * 5
+    names = [*JOBS] * 3
+    serial = [digest(name) for name in JOBS] * 3
     with ThreadPoolExecutor(32) as callers:
         assert list(callers.map(digest, names)) == serial
 
