@@ -51,6 +51,9 @@ fl_status fl_grow_tree(const fl_tree_problem *problem, fl_grower **grown, fl_tre
 void fl_export_tree(fl_grower *grown, const fl_tree *tree, const fl_tree_statistics *statistics);
 void fl_free_grower(fl_grower *grown);
 
+/* FL_INFINITE_INPUT if x holds an infinity, which fl_grow_tree and fl_find_leaves report too. */
+fl_status fl_check_finite(const fl_matrix *x);
+
 /* An entry of sorted compressed rows of float64. */
 static inline double fl_sparse_value(const fl_sparse *sparse, ptrdiff_t row, ptrdiff_t col) {
     int64_t first = sparse->starts[row], count = sparse->starts[row + 1] - first;
@@ -62,9 +65,6 @@ static inline double fl_sparse_value(const fl_sparse *sparse, ptrdiff_t row, ptr
 
 /* Each row's leaf. The rows are those of `sparse` (float64, sorted) unless that is NULL. */
 fl_status fl_find_leaves(const fl_tree *tree, const fl_matrix *x, const fl_sparse *sparse, int64_t *leaves);
-
-/* FL_INFINITE_INPUT if x holds an infinity, which fl_grow_tree and fl_find_leaves report too. */
-fl_status fl_check_finite(const fl_matrix *x);
 
 /* Each node's parent and depth; both are -1 for a node that the root does not lead to. */
 fl_status fl_trace_tree(const fl_tree *tree, int64_t *parents, int64_t *depths);

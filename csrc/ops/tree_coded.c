@@ -4,7 +4,6 @@
 
 /* Up to this many rows, codes are replaced by their ranks in the node, which makes histograms short. */
 #define RANKED_ROWS 48
-#define CODE_STEP 8 /* summed in registers at a time; a plane has room for that many more */
 
 /* GCC makes vector arithmetic of a short loop only if it has not unrolled it first. */
 #if defined(__GNUC__) && !defined(__clang__)
@@ -17,7 +16,7 @@ typedef uint8_t panel_row[PANEL];
 
 ptrdiff_t fl_tree_coded_bytes(const fl_grower *grower, ptrdiff_t rows) {
     if (grower->coded_count == 0) return 0;
-    return (rows + RANKED_ROWS) * PANEL + (grower->problem.width + 2) * ((MAX_CODES + CODE_STEP) * PANEL * 8 + FL_ALIGNMENT) + SCRATCH_SLACK;
+    return (rows + RANKED_ROWS) * PANEL + (grower->problem.width + 2) * (MAX_CODES * PANEL * 8 + FL_ALIGNMENT) + SCRATCH_SLACK;
 }
 
 static void gather(const node_view *view, const int32_t *slots, ptrdiff_t lanes, panel_row *restrict panel) {
@@ -47,19 +46,15 @@ static void rank(panel_row *restrict panel, ptrdiff_t count, panel_row *restrict
     }
 }
 
-/* plane[code][j] = the sum of `amount` over the rows from `first` to `end` with at most that code in lane j */
+/* plane[code * PANEL + j] = the sum of `amount` over the rows from `first` to `end` with at most that code in lane j */
 #define ACCUMULATE(type, amount) { \
-        type(*restrict plane)[PANEL] = memset(cells, 0, sizeof *plane * (size_t)(codes + CODE_STEP)); \
+        type *restrict plane = memset(cells, 0, sizeof(type) * PANEL * (size_t)codes); \
         if (lanes == PANEL) for (ptrdiff_t i = first; i < end; i++) { \
             const type added = amount; \
-            FL_UNROLL for (int j = 0; j < PANEL; j++) plane[panel[i][j]][j] += added; \
+            FL_UNROLL for (int j = 0; j < PANEL; j++) (plane + j)[(ptrdiff_t)panel[i][j] * PANEL] += added; \
         } else for (ptrdiff_t i = first; i < end; i++) \
-            for (ptrdiff_t j = 0; j < lanes; j++) plane[panel[i][j]][j] += amount; \
-        for (ptrdiff_t code = 0; code + 1 < codes; code += CODE_STEP) \
-            KEEP_LOOP for (int j = 0; j < PANEL; j++) { \
-                type sum = plane[code][j]; \
-                FL_UNROLL for (int next = 1; next <= CODE_STEP; next++) plane[code + next][j] = sum += plane[code + next][j]; \
-            } \
+            for (ptrdiff_t j = 0; j < lanes; j++) plane[panel[i][j] * PANEL + j] += amount; \
+        for (ptrdiff_t at = PANEL; at < codes * PANEL; at++) plane[at] += plane[at - PANEL]; \
     }
 
 static void count_rows(panel_row *restrict panel, ptrdiff_t first, ptrdiff_t end, ptrdiff_t lanes, ptrdiff_t codes, void *cells)
@@ -125,7 +120,7 @@ void fl_tree_search_coded(tree_search *search, const int32_t *slots, ptrdiff_t l
         panel = ranks;
     }
     /* An odd number of cache lines apart, planes do not compete for the same cache sets. */
-    sum_table table = {scratch, codes, PANEL, counted ? ((codes + CODE_STEP) | 1) * PANEL : (codes + CODE_STEP) * PANEL + 8};
+    sum_table table = {scratch, codes, PANEL, counted ? (codes | 1) * PANEL : codes * PANEL + 8};
     fill_table(view, panel, lanes, &table, counted);
 
     for (ptrdiff_t j = 0; j < lanes; j++) {

@@ -194,7 +194,7 @@ void fl_tree_predict(const fl_grower *grower, const tree_node *node, double *val
 
 /* The searches, each with the scratch that it needs and a way to mark the sides of a split that it found. */
 ptrdiff_t fl_tree_coded_bytes(const fl_grower *grower, ptrdiff_t rows);
-void fl_tree_search_coded(tree_search *search, const int32_t *slots, ptrdiff_t count, void *scratch);
+void fl_tree_search_coded(tree_search *search, const int32_t *slots, ptrdiff_t lanes, void *scratch);
 void fl_tree_mark_coded(const node_view *view, const tree_split *split, tree_node *node);
 
 void fl_tree_search_ordered(tree_search *search, ordered_column column, void *scratch);

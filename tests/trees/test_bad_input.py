@@ -81,6 +81,8 @@ def test_a_bad_target_is_refused_with_its_row(value, word):
 
 
 def test_other_mistakes():
+    with pytest.raises(ValueError, match=r"[Cc]omplex"):
+        DecisionTreeRegressor().fit(X, Y + 1j)
     with pytest.raises(ValueError, match="not negative"):
         DecisionTreeRegressor(criterion="poisson").fit(X, Y - 1)
     with pytest.raises(ValueError, match="sum to 0"):

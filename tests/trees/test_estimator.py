@@ -427,3 +427,12 @@ def test_model_files(rng, tmp_path):
         loaded = fastlin.load(tmp_path / "tree")
         assert_same_tree(loaded, model)
         np.testing.assert_array_equal(loaded.predict(frame), model.predict(frame))
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.DataFrame, lambda x: pd.DataFrame(x, dtype="category")])
+@pytest.mark.parametrize("pair", [(2**60, 2**60 + 1), (0.1, 0.2), (3, 4), ("1.0", "1")])
+def test_categories_keep_their_identity(form, pair):
+    x = form([[value] for value in pair])
+    model = DecisionTreeRegressor(categorical_features=[0]).fit(x, [0, 1], [1, 2])
+    assert model.predict(x).tolist() == [0, 1]
+    assert f"in {{{pair[0]}}}" in model.export_text()

@@ -1,7 +1,6 @@
 """Decision trees with exact splits."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -236,7 +235,7 @@ class _DecisionTree(MultiOutputMixin, BaseEstimator):
             name = f"feature_{tree.feature[node]}" if names is None else names[tree.feature[node]]
             threshold, categories = tree.threshold[node], self.left_categories(node)
             if categories is not None:
-                words = [f"{c:.17g}" if isinstance(c, numbers.Real) else str(c) for c in categories]
+                words = [str(c).removesuffix(".0" if isinstance(c, float) else "") for c in categories]
                 listed = ", ".join(words + ["missing"] * bool(tree.missing_go_to_left[node]))
                 return f"{name} in {{{listed}}}", f"{name} not in {{{listed}}}"
             if threshold == np.inf:
@@ -492,8 +491,10 @@ class DecisionTreeRegressor(RegressorMixin, _DecisionTree):
         """Grow the tree. NaN in X stands for a missing value."""
         x = self._read(X, reset=True)
         plain = type(y) is ndarray and y.ndim == 1 and y.dtype.kind in "biuf"
-        targets = checks.target(self, y, x.shape[0], several=not plain).astype(float, copy=False)
-        targets = targets.reshape(len(targets), -1)
+        targets = checks.target(self, y, x.shape[0], several=not plain)
+        if targets.dtype.kind == "c":
+            raise ValueError("y must be real, not complex")
+        targets = targets.astype(float, copy=False).reshape(len(targets), -1)
         if not (abs(targets) <= _LARGEST_TARGET).all():
             row, output = np.argwhere(~(abs(targets) <= _LARGEST_TARGET))[0]
             value = targets[row, output]

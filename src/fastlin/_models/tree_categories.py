@@ -7,6 +7,8 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
+_EXACT = 2**53  # beyond which float64 merges neighbouring integers
+
 Levels = list[ndarray | None]
 
 
@@ -16,8 +18,10 @@ def _is_frame(X: Any) -> bool:
 
 def as_table(X: Any) -> Any:
     """X as a pandas frame, an array or a sparse matrix, with its text intact."""
-    if _is_frame(X) or isinstance(X, ndarray) or sparse.issparse(X) or hasattr(X, "__dask_graph__"):
+    if _is_frame(X) or isinstance(X, ndarray) or sparse.issparse(X):
         return X
+    if hasattr(X, "__dask_graph__"):
+        raise TypeError("a decision tree cannot take a Dask collection; compute it first")
     return X.to_pandas() if hasattr(X, "to_pandas") else np.asarray(X, object)
 
 
@@ -63,17 +67,26 @@ def _distinct(values: Any) -> tuple[list[Any], ndarray]:
     return found, np.fromiter((known.get(value, -1) for value in rows), np.int64, len(rows))
 
 
-def _holds_numbers(X: Any) -> bool:
-    return not _is_frame(X) and X.dtype.kind in "biuf"
+def _is_plain(value: Any) -> bool:
+    """Whether float64 can stand for it."""
+    return (
+        abs(int(value)) <= _EXACT if isinstance(value, numbers.Integral) else isinstance(value, numbers.Real)
+    )
+
+
+def _are_plain(values: Any) -> bool:
+    if values.dtype.kind in "iu" and len(values):
+        return _is_plain(values.min()) and _is_plain(values.max())
+    return values.dtype.kind in "bf"
 
 
 def find_levels(X: Any, mask: ndarray) -> Levels:
-    """The sorted values of each categorical column that is not of numbers; None for the other columns."""
+    """The sorted values of each categorical column that float64 cannot hold; None for the other columns."""
     levels: Levels = [None] * len(mask)
-    for column in () if _holds_numbers(X) else np.flatnonzero(mask):
+    for column in () if sparse.issparse(X) else np.flatnonzero(mask).tolist():
         values = _column(X, column)
-        found = [] if values.dtype.kind in "biuf" else _distinct(values)[0]
-        if all(isinstance(value, numbers.Real) for value in found):
+        found = [] if _are_plain(values) else _distinct(values)[0]
+        if all(map(_is_plain, found)):
             continue
         try:
             levels[column] = np.fromiter(sorted(found), object)
@@ -87,10 +100,10 @@ def encode(X: Any, mask: ndarray, levels: Levels) -> Any:
     """X with each level replaced by its place: -1 if it is unknown, and NaN if it is missing."""
     if len(X.shape) != 2 or X.shape[1] != len(mask) or sparse.issparse(X):
         return X
-    if _holds_numbers(X) and all(known is None for known in levels):
+    if not _is_frame(X) and X.dtype.kind in "biuf" and all(known is None for known in levels):
         return X
     encoded = X.copy(deep=False) if _is_frame(X) else X.astype(object)
-    for column in np.flatnonzero(mask):
+    for column in np.flatnonzero(mask).tolist():
         values, known = _column(X, column), levels[column]
         if known is None and values.dtype.kind in "biuf":
             continue
@@ -100,7 +113,7 @@ def encode(X: Any, mask: ndarray, levels: Levels) -> Any:
             found = [codes.get(value, -1) for value in found]
         coded = np.array([*found, np.nan], float)[places]
         if _is_frame(X):
-            encoded.isetitem(int(column), coded)
+            encoded.isetitem(column, coded)
         else:
             encoded[:, column] = coded
     return encoded

@@ -171,7 +171,7 @@ class Tree:
             array, axes = state[name], 3 if name == "value" else 1
             if not (isinstance(array, ndarray) and array.ndim == axes and np.can_cast(array.dtype, dtype)):
                 _corrupt(f"{name} is not a {axes}-dimensional array of {np.dtype(dtype)}")
-            arrays[name] = np.require(array, dtype, "CAE")
+            arrays[name] = np.require(array, dtype, ["C", "A", "E"])
         tree = Tree(int(state["n_features"]), arrays.pop("n_classes"), arrays)
         tree._check_shape()
         tree._check_numbers()
