@@ -104,6 +104,25 @@ def test_without_a_cluster_and_sparse(rng, name):
         assert_same(fit(name, lazy, y), fit(name, x, y), 1e-4)
 
 
+def test_many_workers_add_up_among_themselves(rng):
+    x, y = problem("ridge", rng)
+    with distributed.Client(
+        n_workers=11, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp://"
+    ) as client:
+        blocks = np.array_split(x, 11)
+        futures = [
+            client.scatter(block, workers=[worker])
+            for block, worker in zip(blocks, client.nthreads(), strict=True)
+        ]
+        lazy = da.concatenate(
+            [
+                da.from_delayed(future, block.shape, float)
+                for future, block in zip(futures, blocks, strict=True)
+            ]
+        )
+        assert_same(fit("ridge", lazy, y), fit("ridge", x, y))
+
+
 def test_larger_and_harder_problems(client, rng):
     x = rng.standard_normal((6000, 120)).astype(np.float32)
     y = (x[:, :5] + rng.standard_normal((6000, 5))).argmax(1)

@@ -20,6 +20,7 @@ from fastlin._models import checks
 from fastlin._models.reading import NO_TARGET
 from fastlin._solvers.parts import Parts, merge
 
+_FAN_IN = 8  # the most answers that one process adds up
 # How a block becomes a part: functions to apply in turn, each with a name to remember its result by.
 Recipe = tuple[tuple[str, Callable[..., Any]], ...]
 
@@ -98,6 +99,9 @@ class ClusterParts(Parts):
             )
             for worker, group in groups.items()
         ]
+        while add and len(futures) > _FAN_IN:
+            runs = (futures[first : first + _FAN_IN] for first in range(0, len(futures), _FAN_IN))
+            futures = [self._client.submit(merge, run, pure=False) for run in runs]
         return groups.values(), self._client.gather(futures)
 
     def each(self, function: Callable[..., Any], *beside: Sequence[Any]) -> list[Any]:
