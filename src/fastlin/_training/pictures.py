@@ -131,7 +131,7 @@ def _curves(run: Run) -> Iterator[Picture]:
         yield Picture("Loss by epoch", "", plot.learning_curve(found.chosen, figure=Figure))
     train = problem.train
     if len(train) > _CURVE_ROWS:  # with the first row of each class
-        firsts = np.unique(problem.y[train], return_index=True)[1] if problem.task == "classify" else []
+        firsts: Any = np.unique(problem.y[train], return_index=True)[1] if problem.task == "classify" else []
         train = np.union1d(train[:: -(-len(train) // _CURVE_ROWS)], train[firsts])
     figure = growing(found.chosen, problem.part(train), problem.part(problem.validation), 0, Figure)
     yield Picture("Learning curve", "More rows would help if the validation loss is still falling.", figure)

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 
@@ -88,7 +89,7 @@ def render(run: Run, source: str) -> str:
     if run.leading:
         sections.append(_section("Features that matter most", _table(summary.leading_table(run), "figures")))
     # Labels stay text, so that the browser finds a font for any script. Warnings are of fonts and side fits.
-    style = ["default", {"svg.fonttype": "none", "svg.hashsalt": "fastlin"}]
+    style: Any = ["default", {"svg.fonttype": "none", "svg.hashsalt": "fastlin"}]
     with matplotlib.style.context(style), warnings.catch_warnings(action="ignore"):
         sections += map(_picture, pictures.of(run))
     if run.problem.columns:

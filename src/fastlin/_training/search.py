@@ -165,7 +165,14 @@ def search(problem: Problem, request: Request) -> Search:
     parameter, values = _grid(problem, estimator)
     if parameter in request.settings or request.settings.get("penalty", "l2") is None:
         parameter, values = None, ()
-    if problem.model == "logistic":
-        Cs = values or [checks.positive("C", estimator.C, infinite=True)]
-        return _along_a_path(problem, estimator, Cs, request.progress)
-    return _one_by_one(problem, estimator, parameter, values, request.progress)
+    try:
+        if problem.model == "logistic":
+            Cs = values or [checks.positive("C", estimator.C, infinite=True)]
+            return _along_a_path(problem, estimator, Cs, request.progress)
+        return _one_by_one(problem, estimator, parameter, values, request.progress)
+    except TypeError as error:
+        if not request.settings:
+            raise
+        raise ValueError(
+            f"--set {', '.join(request.settings)}: a value has the wrong type: {error}"
+        ) from None

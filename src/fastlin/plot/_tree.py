@@ -76,7 +76,8 @@ def tree(
         """With a colour and its strength."""
         value = nodes.value[node, 0]
         if classes:
-            best = int(final._decide(value))
+            costs = final.cost_matrix
+            best = int(value.argmax() if costs is None else (value @ np.asarray(costs)).argmin())
             return (
                 f"{literal(classes[best], 18)}: {value[best]:.0%}",
                 palette(len(classes))[best],

@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from fastlin import TableEncoder
+
+
+def test_agrees_with_scikit_learn(shop):
+    table = shop[["weight", "length", "colour"]]
+    reference = make_column_transformer(
+        (StandardScaler(), ["weight", "length"]), (OneHotEncoder(), ["colour"])
+    )
+    expected = reference.fit(table[:100]).transform(table[100:])
+    reordered = shop[100:].iloc[:, ::-1].rename(columns=str.upper)
+    np.testing.assert_allclose(TableEncoder().fit(table[:100]).transform(reordered), expected)
+    np.testing.assert_allclose(
+        TableEncoder(sparse=True).fit(table[:100]).transform(reordered).toarray(), expected
+    )
+
+
+def test_missing_and_unseen_values():
+    train = {"n": ["1", "?", "3", "5"], "c": ["red", "Red ", "blue", "None"], "o": ["lo", "hi", "hi", "hi"]}
+    encoder = TableEncoder({"o": ["lo", "mid", "hi"]}, scale=False).fit(train)
+    assert encoder.get_feature_names_out().tolist() == ["n", "n is missing", "c=blue", "c=None", "c=Red", "o"]
+    new = {"n": [None, 7], "c": ["RED", "pink"], "o": ["mid", "other"]}
+    assert encoder.transform(new).tolist() == [[3, 1, 0, 0, 1, 1], [7, 0, 0, 0, 0, 1.5]]
+    assert encoder.unseen(new) == {"c": "'pink' in row 1", "o": "'other' in row 1"}
+    encoder.set_params(one_hot=False).fit(train)
+    np.testing.assert_array_equal(encoder.transform(new), [[np.nan, 2, 1], [7, np.nan, np.nan]])
+    assert encoder.categorical_features_ == [1]
+
+
+def test_kinds():
+    rows = np.arange(60)
+    table = {
+        "CustomerId": rows * 7,
+        "name": [f"user {row}" for row in rows],
+        "year": 1960 + rows,
+        "same": "x",
+        "children": np.resize(["0", "1", "2", "3+"], 60),
+        "genes": np.resize(["AA", "Aa", "aa"], 60),
+        "mass": [f"{row} kg" for row in rows],
+        "flag": rows % 2 == 0,
+    }
+    kinds = ["left out", "left out", "numeric", "left out", "nominal", "nominal", "numeric", "binary"]
+    assert list(TableEncoder().fit(table).kinds_.values()) == kinds
+    assert TableEncoder(types={"name": "nominal"}).fit(table).kinds_["name"] == "left out"
+
+
+@pytest.mark.parametrize("values", [3, 50])
+def test_a_stray_word_is_refused_or_counts_as_missing(values):
+    table = {"x": [*(str(row % values) for row in range(50)), "about 2"]}
+    with pytest.raises(ValueError, match="'about 2' in row 50"):
+        TableEncoder().fit(table)
+    assert TableEncoder(types={"x": "numeric"}).fit_transform(table)[:, 1].tolist() == [0] * 50 + [1]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%d %b %Y", "%B %d, %Y", "%Y/%m/%d"]
+)
+def test_dates(spelling):
+    days = pd.date_range("2024-01-01", periods=40, freq="9D")
+    encoder = TableEncoder(one_hot=False, scale=False)
+    expected = np.c_[19723 + 9 * np.arange(40), days.month, days.day_of_week]
+    assert np.array_equal(encoder.fit_transform({"day": days.strftime(spelling)}), expected)
+    assert np.array_equal(encoder.transform({"day": days}), expected)
+
+
+def test_ambiguous_dates_need_an_order():
+    table = {"day": ["01/02/1970", "03/02/1970"]}
+    with pytest.raises(ValueError, match="date-dmy"):
+        TableEncoder().fit(table)
+    encoder = TableEncoder(types={"day": "date-dmy"}, scale=False).fit(table)
+    assert encoder.transform(table)[:, 0].tolist() == [31, 33]
+    assert encoder.transform({"day": [25570, 19700103]})[:, 0].tolist() == [1, 2]
+
+
+def test_mistakes_are_named(shop):
+    with pytest.raises(ValueError, match="did you mean 'wieght'"):
+        TableEncoder().fit(shop).transform(shop.rename(columns={"weight": "wieght"}))
+    with pytest.raises(ValueError, match=r"'blue'.*not among its ordinal levels"):
+        TableEncoder({"colour": ["red", "green"]}).fit(shop)
