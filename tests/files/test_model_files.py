@@ -52,6 +52,11 @@ def test_memory_order_splitters_and_optimiser_state_are_kept(models, path):
     assert np.array_equal(fastlin.load(path).partial_fit(X, Y).coef_, model.partial_fit(X, Y).coef_)
 
 
+def test_a_tree_of_several_outputs(path):
+    fastlin.save(fastlin.DecisionTreeClassifier().fit(X, y := np.c_[Y, Y % 2]), path)
+    assert np.array_equal(fastlin.load(path).predict(X), y)
+
+
 def test_a_failed_save_keeps_the_old_file(path):
     path.write_text("old")
     with pytest.raises(TypeError, match="scoring"):

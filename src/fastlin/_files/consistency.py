@@ -40,8 +40,12 @@ def _check_regressor(model: Any, features: int) -> None:
 
 
 def _check_shapes(model: Any, features: int) -> None:
-    classes = len(getattr(model, "classes_", ()))
-    for name, size in {"feature_names_in_": features, "classes_": classes, "class_names_": classes}.items():
+    per_output = getattr(model, "classes_", ())
+    per_output = per_output if isinstance(per_output, list) else [per_output]  # a tree may have several
+    classes = max(map(len, per_output))
+    if any(np.ndim(labels) != 1 for labels in per_output):
+        raise ValueError("classes_ is not a list of labels")
+    for name, size in {"feature_names_in_": features, "class_names_": classes}.items():
         if getattr(model, name, None) is not None:
             _expect(model, name, (size,), numeric=False)
     if getattr(model, "image_shape_", None) and math.prod(model.image_shape_) != features:

@@ -22,6 +22,8 @@ class Saved:
         loaded = model_file.load(path)
         self.steps = [step for _, step in getattr(loaded, "steps", [("", loaded)])]
         self.first, self.model = self.steps[0], self.steps[-1]
+        if isinstance(getattr(self.model, "classes_", None), list):
+            raise ValueError(f"{path} predicts several labels for each row; use it through fastlin.load")
         self.encodes = hasattr(self.first, "one_hot")
         self.source: dict[str, Any] = getattr(self.model, "source_", {})
         self.features: list[str] = list(getattr(self.first, "feature_names_in_", ()))
