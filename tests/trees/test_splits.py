@@ -80,3 +80,13 @@ class TestAgainstBruteForce:
             return
         model, x, y, weights = random_problem(rng, criterion, rows, 2 + numeric, categorical=2)
         check_tree(model.fit(x, y, weights), x, y, weights)
+
+
+@pytest.mark.parametrize("levels", [255, 256, 257])
+@pytest.mark.parametrize("missing", [False, True])
+def test_about_as_many_values_as_a_byte_holds(rng, levels, missing):
+    x = rng.permuted(np.tile(np.arange(1300.0) % levels, (3, 1)), axis=1).T
+    x[:20] = np.nan if missing else x[:20]
+    y = (x[:, 0] == levels - 1) + 2 * (x[:, 1] == 0) + (rng.random(1300) < 0.01)
+    for kind in (DecisionTreeClassifier, DecisionTreeRegressor):
+        check_tree(kind(max_depth=3).fit(x, y), x, y)
