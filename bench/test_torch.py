@@ -10,7 +10,7 @@ import pytest
 from fastlin._bench.cases import Case
 
 torch = pytest.importorskip("torch")
-pytestmark = pytest.mark.benchmark(warmup=True, warmup_iterations=100)
+pytestmark = pytest.mark.benchmark(warmup=True, warmup_iterations=2)
 
 MODULES = {"theirs": "torch.nn.functional", "ours": "fastlin.torch"}
 OPTIMISERS = {"SGD": torch.optim.SGD, "Adam": torch.optim.Adam}
