@@ -54,7 +54,9 @@ def test_a_stray_word_is_refused_or_counts_as_missing(values):
     table = {"x": [*(str(row % values) for row in range(50)), "about 2"]}
     with pytest.raises(ValueError, match="'about 2' in row 50"):
         TableEncoder().fit(table)
-    assert TableEncoder(types={"x": "numeric"}).fit_transform(table)[:, 1].tolist() == [0] * 50 + [1]
+    lenient = TableEncoder(types={"x": "numeric"})
+    assert lenient.fit_transform(table)[:, 1].tolist() == [0] * 50 + [1]
+    assert lenient.unseen(table) == {"x": "'about 2' in row 50"}
 
 
 @pytest.mark.parametrize(

@@ -246,17 +246,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return _sparse(entries, shape) if self.sparse else _dense(entries, shape)
 
     def unseen(self, X: Any) -> dict[str, str]:
-        """For each column of X with values that the encoder has no level for, an example."""
+        """An example for each column with values that have no level, or do not fit its stated kind."""
         check_is_fitted(self)
         known = self.feature_names_in_.tolist()
-        frame, plans = _frame(X, known), [plan for plan in self._used if plan.levels]
+        frame, plans = _frame(X, known), [plan for plan in self._used if plan.levels or plan.lenient]
+        from fastlin._tables import features
         from fastlin._tables.cells import UNSEEN, Cells
 
         examples = {}
         found = names.find_all([plan.name for plan in plans], list(frame.columns), known)
         for name, plan in zip(found, plans, strict=True):
             cells = Cells(name, frame[name])
-            if (rows := cells.places(plan.levels) == UNSEEN).any():
+            rows = cells.places(plan.levels) == UNSEEN if plan.levels else features.amounts(cells, plan)[1]
+            if rows.any():
                 examples[name] = cells.example(rows)
         return examples
 

@@ -17,18 +17,22 @@ def _refuse_strays(cells: Cells, plan: Plan, strays: ndarray) -> None:
         )
 
 
+def amounts(cells: Cells, plan: Plan) -> tuple[ndarray, ndarray]:
+    """Each row's number or day, and which rows hold something else."""
+    if plan.kind == "numeric":
+        return cells.numbers(plan.unit)
+    day_first = plan.day_first
+    if not cells.holds_dates and not (plan.lenient and day_first is not None):
+        day_first = dates.day_comes_first(cells.name, cells.texts, day_first)
+    return cells.days(day_first, from_numbers=plan.lenient)
+
+
 def measure(cells: Cells, plan: Plan, circular: bool) -> dict[str, ndarray]:
     """Numbers for each row, or NaN, by the ends of their names."""
-    if plan.kind == "numeric":
-        values, strays = cells.numbers(plan.unit)
-    elif plan.kind == "date":
-        day_first = plan.day_first
-        if not cells.holds_dates and not (plan.lenient and day_first is not None):
-            day_first = dates.day_comes_first(cells.name, cells.texts, day_first)
-        values, strays = cells.days(day_first, from_numbers=plan.lenient)
-    else:
+    if plan.levels:
         places = cells.places(plan.levels)
         return {"": np.where(places < 0, np.nan, places)}
+    values, strays = amounts(cells, plan)
     _refuse_strays(cells, plan, strays)
     return dates.features(values, circular) if plan.kind == "date" else {"": values}
 

@@ -78,7 +78,9 @@ class Saved:
             raise ValueError("the model was trained on a table, but this data is not one")
         if self.encodes:
             unseen = self.first.unseen(x).items()
-            data.notes += [f"column {name!r} has {example}, not seen in training" for name, example in unseen]
+            data.notes += [
+                f"column {name!r} has {example}, which the model cannot use" for name, example in unseen
+            ]
             used = names.find_all(list(self.first.slices_), list(x.columns), self.features)
             data.notes += [f"column {name!r} is empty" for name in used if x[name].isna().all()]
         elif data.is_table:
