@@ -1,11 +1,12 @@
 # fastlin's kernels for compiled callers: `from fastlin cimport cython_api`.
 #
-# Each function computes what the Python function of its name does, and returns a Status. None takes the GIL.
+# Each function computes what the Python function of its name does, and returns one of these statuses.
+# None of them takes the GIL.
 # Arrays are aligned and C-contiguous: x is rows x features, weight is classes x features, and scores, their
 # gradient and soft targets are rows x classes. Outputs overlap no input unless that is stated.
 from libc.stdint cimport int64_t
 
-cpdef enum Status:
+cdef enum:
     OK = 0
     NO_MEMORY = 1
     BAD_ARGUMENT = 2  # a size, an option, or a NULL where an array is needed

@@ -10,6 +10,7 @@ from fastlin._core.csrc cimport *
 from fastlin._core.native cimport Operations, export_operations
 
 import ctypes
+import enum
 
 import numpy as np
 
@@ -249,6 +250,16 @@ cdef int linear_cross_entropy_grad_f64(
         FL_F64, x, weight, bias, labels, options, rows, features, classes, loss, fl_gradients(grad_x, grad_weight, grad_bias)
     )
 
+
+# Not a cpdef enum, which Cython 3.1 makes an IntFlag that Numba cannot read.
+Status = enum.IntEnum(
+    "Status",
+    dict(
+        OK=OK, NO_MEMORY=NO_MEMORY, BAD_ARGUMENT=BAD_ARGUMENT, BAD_LABEL=BAD_LABEL, BAD_SOFT_TARGET=BAD_SOFT_TARGET,
+        BAD_SAMPLE_WEIGHT=BAD_SAMPLE_WEIGHT, BAD_CLASS_WEIGHT=BAD_CLASS_WEIGHT,
+    ),
+    module=__name__,
+)
 
 # The layout of LossOptions, for callers that keep it in an array.
 LOSS_OPTIONS = np.dtype(
