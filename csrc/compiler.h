@@ -1,4 +1,5 @@
-/* Inlining, unrolling and prefetching, spelled for each compiler. */
+/* Inlining, unrolling and prefetching, spelled for each compiler.
+ * Prefetches stop at L2: in L1 they would evict the tiles' operands, and tie up its few miss buffers. */
 #ifndef FL_COMPILER_H
 #define FL_COMPILER_H
 
@@ -9,7 +10,7 @@
 #define FL_THREAD_LOCAL __declspec(thread)
 #define FL_UNROLL
 #ifdef _M_X64
-#define FL_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define FL_PREFETCH(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
 #else
 #define FL_PREFETCH(address) __prefetch(address)
 #endif
@@ -27,7 +28,7 @@
 #else
 #define FL_UNROLL _Pragma("GCC unroll 32")
 #endif
-#define FL_PREFETCH(address) __builtin_prefetch(address, 0, 3)
+#define FL_PREFETCH(address) __builtin_prefetch(address, 0, 2)
 #endif
 
 #endif

@@ -3,9 +3,13 @@
 #define FL_PREFETCH_H
 
 #include "compiler.h"
+#include "simd/simd.h"
 #include "types.h"
 
-/* Two prefetches per turn of an inner loop, spaced to cover a lookahead evenly. */
+/* Enough to keep up with a turn that reads four vectors. */
+#define PREFETCHES (sizeof(vec) > 32 ? 4 : 2)
+
+/* A few prefetches per turn of an inner loop, spaced to cover a lookahead evenly. */
 typedef struct {
     uintptr_t at;
     ptrdiff_t step;
@@ -17,7 +21,7 @@ FL_INLINE prefetcher spread(fl_lookahead *ahead, ptrdiff_t turns, const void *ca
     prefetcher p = {(uintptr_t)cached, 0, UINTPTR_MAX, ahead};
     if (ahead->bytes > 0) {
         p.at = (uintptr_t)ahead->start;
-        p.step = fl_min(64, fl_ceil_div(ahead->bytes + (ahead->index ? ahead->bytes / 8 : 0), 2 * fl_max(turns, 1)));
+        p.step = fl_min(64, fl_ceil_div(ahead->bytes + (ahead->index ? ahead->bytes / 8 : 0), PREFETCHES * fl_max(turns, 1)));
         if (ahead->index) p.row_end = 0;
     }
     return p;
@@ -36,9 +40,8 @@ FL_INLINE void follow_index(prefetcher *p) {
 }
 
 FL_INLINE void advance(prefetcher *p) {
-    FL_PREFETCH((const void *)p->at);
-    FL_PREFETCH((const void *)(p->at + p->step));
-    p->at += 2 * p->step;
+    FL_UNROLL for (int i = 0; i < PREFETCHES; i++) FL_PREFETCH((const void *)(p->at + i * p->step));
+    p->at += PREFETCHES * p->step;
 }
 
 #endif

@@ -107,6 +107,12 @@ def test_one_hot_columns_and_columns_that_only_look_so(rng, form, blur):
     assert model.sigma_ == pytest.approx(np.std(y - model.predict(x)))
 
 
+@pytest.mark.parametrize("rows", [50, 60_000])
+def test_ridge_beside_a_constant_column(rng, rows):
+    x, y = rng.standard_normal((rows, 3)) * [0, 1e-4, 1], rng.standard_normal(rows)
+    np.testing.assert_allclose(Ridge(100.0).fit(x, y).coef_, reference(x, y, 100.0)[0], rtol=1e-9)
+
+
 def test_wide_with_unlike_columns_interpolates(rng):
     x, y = rng.standard_normal((50, 600)) * np.r_[1e9, np.ones(599)], rng.standard_normal(50)
     np.testing.assert_allclose(LinearRegression().fit(x, y).predict(x), y, atol=1e-10)

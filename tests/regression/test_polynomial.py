@@ -38,6 +38,29 @@ def test_random_problems_match_extended_precision(seed):
         np.testing.assert_allclose(np.r_[model.coef_stderr_, model.intercept_stderr_], errors, rtol=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_redundant_terms_do_not_spoil_the_fit(seed):
+    """A flag marks the rows whose value was filled in, so the fit is one curve and one mean."""
+    rng = np.random.default_rng(seed)
+    degree, flag = rng.integers(2, 13), rng.random(200) < 0.1
+    z = np.where(flag, 0.3, rng.uniform(-1, 1, 200))
+    x = np.c_[(z + rng.choice([0, 2, 100])) * 10.0 ** rng.integers(-3, 4), flag * rng.choice([1, 1e-3, 50])]
+    y = np.sin(3 * z) + flag + 0.1 * rng.standard_normal(200)
+    curve = np.polynomial.Chebyshev.fit(z[~flag], y[~flag], degree)
+    expected = np.where(flag, y[flag].mean(), curve(z))
+    np.testing.assert_allclose(PolynomialRegression(degree).fit(x, y).predict(x), expected, atol=1e-6)
+    penalised = PolynomialRegression(degree, alpha=1e-3).fit(x, y)
+    assert np.std(y - expected) - 1e-6 <= np.std(y - penalised.predict(x)) <= np.std(y) + 1e-9
+
+
+def test_more_terms_than_rows_in_wild_units(rng):
+    x = np.c_[rng.integers(3, 9, 390), rng.integers(1, 4, 390), rng.uniform(1600, 5000, 390)]
+    y = np.sin(x[:, 2] / 500) + x[:, 0] + 0.1 * rng.standard_normal(390)
+    monomials = PolynomialFeatures(12, include_bias=False).fit_transform(x)
+    assert PolynomialRegression(12).fit(x, y).score(x, y) > 0.997
+    assert LinearRegression().fit(monomials, y).score(monomials, y) > 0.997
+
+
 def test_a_cubic_in_years():
     years = np.arange(1990, 2021)[:, None]
     y = ((years[:, 0] - 2005) / 15) ** 3

@@ -83,8 +83,8 @@ class PolynomialRegression(GaussianRegressor):
         alphas = penalties(self.alpha, part.y.shape[1])
         with naming_non_finite(self, given):
             low, high = self._ranges(part.rows)
-            # The least norm is then what picks the fit, and it is measured on the monomials.
-            plain = width > max(rows, _FEW_TERMS)
+            # With many more terms than rows the least norm picks the fit, and monomials find it sooner.
+            plain = width > max(rows, _FEW_TERMS if self._degree <= 3 else 10 * _FEW_TERMS)
             self._constants = (
                 polynomials.plain_constants(features) if plain else polynomials.constants_for(low, high)
             )

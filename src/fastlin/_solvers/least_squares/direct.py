@@ -65,7 +65,8 @@ class DirectSolver:
         stored = 4 * float(np.finfo(kind).eps) if kind in (np.float32, np.float64) else 0
         whole, centred = np.sqrt(squares + self.data.weight * self.means[self.live] ** 2), np.sqrt(squares)
         ours = 16 * _EPSILON * (len(squares) ** 0.5 + self.data.shape[0] ** 0.25)
-        return np.maximum(np.minimum(stored * whole, 1e-2 * centred), ours * centred) + (squares == 0)
+        noise = np.maximum(np.minimum(stored * whole, 1e-2 * centred), ours * centred)
+        return np.where(squares > 0, noise, ours * centred.max())
 
     @cached_property
     def _basis(self) -> factors.Basis:
@@ -100,6 +101,8 @@ class DirectSolver:
     def by_singular_gram(self, alpha: float, targets: ndarray) -> Solution | None:
         """For sound columns beside some that a pass shows to follow from them, as one-hot ones do."""
         if not self.scatter or self.units.ndim == 2 or self.data.entries <= _SMALL_PROBLEM:
+            return None
+        if not self.squares.any():
             return None
         products, live, lengths = self.scatter.products, self.live, np.sqrt(self.squares[self.live])
         split = factors.split_gram(products[live][:, live] / lengths / lengths[:, None])

@@ -4,6 +4,8 @@ Weights are those of scaled columns. `units` turns them into the user's, in whic
 least norm are measured: it is a vector of factors, or a matrix to multiply by.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy import ndarray
 from scipy import linalg
@@ -19,8 +21,8 @@ def in_units(rows: ndarray, units: ndarray) -> ndarray:
 
 def from_gram(gram: ndarray, diagonal: ndarray) -> ndarray | None:
     """With `diagonal` for the matrix's own. None if it is not positive definite."""
-    matrix = np.array(gram)
-    matrix.reshape(-1)[:: len(matrix) + 1] = diagonal
+    matrix = np.array(gram, order="C")
+    np.fill_diagonal(matrix, diagonal)
     upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
     return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0].T
 
@@ -31,7 +33,7 @@ def split_gram(gram: ndarray) -> tuple[ndarray, ndarray, ndarray, ndarray] | Non
     Gives rows with that Gram matrix, an inverse factor that uses only the independent columns, weights
     that give no score for each of the other columns, and those columns.
     """
-    upper, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-10) if len(gram) else (None, None, 0, 0)
+    upper, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-10)
     if rank == len(gram):
         return None
     upper, places = np.triu(upper[:rank]), np.argsort(pivots)
@@ -70,20 +72,37 @@ class Basis:
             if rank < len(rows):
                 shares[np.abs(shares) < np.sqrt((inverse * inverse).sum(1))[:, None]] = 0
             shares *= noise[pivots[rank:]] / noise[pivots[:rank], None]
-            self._spread_over_dependents(shares, pivots)
+            self._spread(rows, noise, self._embeddings(shares, pivots, noise))
 
-    def _spread_over_dependents(self, shares: ndarray, pivots: ndarray) -> None:
-        rank, units = self.rank, self._units
+    def _spread(self, rows: ndarray, noise: ndarray, embeddings: Iterator[ndarray]) -> None:
+        """Takes the first that keeps the fit. No norm is worth weights whose rounding spoils it."""
+        basic = linalg.solve_triangular(self._upper, self._targets, check_finite=False).T
+        plain, sizes = times(basic, self._embedding), np.abs(basic)
+        allowed = 1e-8 * np.sqrt(np.square(self._targets).sum(0)) + 10 * native.linear(noise, np.abs(plain))
+        for embedding in embeddings:
+            rounding = native.linear(native.linear(noise, np.abs(embedding)), sizes)
+            change = np.sqrt(np.square(native.linear(times(basic, embedding) - plain, rows)).sum(1))
+            if (rounding + change <= allowed).all():
+                self._embedding = embedding
+                return
+
+    def _embeddings(self, shares: ndarray, pivots: ndarray, noise: ndarray) -> Iterator[ndarray]:
+        """That of the least norm, and then ever more cautious ones."""
+        rank, units, plain = self.rank, self._units, self._embedding
         if units.ndim == 1:
-            self._embedding[:, pivots[rank:]] = shares
-            q, r, order = _sorted_qr((self._embedding / units).T)
-            self._embedding[order] = times(_inverse(r), q.T) / units
+            spans = plain.copy()
+            spans[:, pivots[rank:]] = shares
+            for measure in (units, noise):
+                q, r, order = _sorted_qr((spans / measure).T)
+                yield (times(_inverse(r), q.T) / measure)[np.argsort(order)]
             return
         idle = np.empty((len(units) - rank, len(units)))
         idle[:, pivots] = np.c_[-shares.T, np.eye(len(idle))]
-        q, r, order = _sorted_qr(in_units(idle, units).T)
-        amounts = native.linear(times(in_units(self._embedding, units), q), _inverse(r))
-        self._embedding -= times(amounts, idle[order])
+        effects = in_units(idle, units)
+        for damping in (0, 1e-10, 1e-7, 1e-4, 1e-1):
+            q, r, order = _sorted_qr(np.c_[effects, np.diag(damping * np.abs(effects).max(1))].T)
+            amounts = native.linear(times(in_units(plain, units), q[: len(units)]), _inverse(r))
+            yield plain - times(amounts, idle[order])
 
     def solve(self, alpha: float, targets: ndarray) -> tuple[ndarray, ndarray]:
         """The weights of those targets, and the inverse factor."""

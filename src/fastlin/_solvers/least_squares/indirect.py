@@ -53,7 +53,7 @@ class IndirectSolver:
         matrix = self._row_gram * roots * roots.T
         if self.intercept:  # centred rows add up to 0, a direction that the targets have none of
             matrix += roots * (roots.T * matrix.trace() / count / self.data.weight)
-        matrix.reshape(-1)[:: count + 1] += alpha
+        np.fill_diagonal(matrix, matrix.diagonal() + alpha)
         norm = lapack.dlange("1", matrix.T)
         upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
         rcond = 0 if failed else lapack.dpocon(upper, norm)[0]
