@@ -9,10 +9,11 @@ import pytest
 ROOT = Path(__file__).parents[1]
 C_LAYERS = ["simd", "kernels", "runtime", "ops"]
 PYTHON_LAYERS = [
-    {"_core"},
+    {"_core", "_extras"},
     {"_solvers", "torch"},
     {"_models"},
-    {"_extras", "_files", "_tables", "datasets"},
+    {"_tables", "datasets"},
+    {"_files"},
     {"plot"},
     {"_training", "_bench"},
     {"cli"},

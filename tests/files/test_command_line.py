@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import fastlin
-from fastlin._files.data import Data
+from fastlin._tables.data import Data
 from fastlin._training import workflow
 from fastlin._training.request import Request
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastlin._files import sources
-from fastlin._files.data import Dialect, Hints
 from fastlin._tables import numbers
 from fastlin._tables.cells import Cells
+from fastlin._tables.data import Dialect, Hints
 
 CLEAN = "size,weight,kind\n1.5,1200,cat\n-2.25,NA,dog\n3,45.5,cat\n4,7,dog\n"
 VARIANTS = {

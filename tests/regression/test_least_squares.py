@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, sparse, stats
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import PolynomialFeatures
 
 import fastlin
 from fastlin import LinearRegression, Ridge
@@ -111,6 +112,26 @@ def test_one_hot_columns_and_columns_that_only_look_so(rng, form, blur):
 def test_ridge_beside_a_constant_column(rng, rows):
     x, y = rng.standard_normal((rows, 3)) * [0, 1e-4, 1], rng.standard_normal(rows)
     np.testing.assert_allclose(Ridge(100.0).fit(x, y).coef_, reference(x, y, 100.0)[0], rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", [99, 155, 236, 251, *range(30)])
+def test_raw_powers_in_wild_units_never_lose_to_the_mean(seed):
+    rng = np.random.default_rng(seed)
+    rows, features = rng.integers(3, 300), rng.integers(1, 5)
+    degree = rng.integers(1, [0, 25, 16, 10, 7][features])
+    z = np.column_stack(
+        [
+            rng.integers(0, rng.integers(1, 6), rows)
+            if rng.random() < 0.5
+            else rng.normal(size=rows) ** rng.integers(1, 3)
+            for _ in range(features)
+        ]
+    )
+    inputs = (z + rng.choice([0, 1, 1000], features)) * 10.0 ** rng.integers(-4, 5, features)
+    x, y = PolynomialFeatures(degree).fit_transform(inputs), np.sin(z.sum(1)) + 0.3 * rng.normal(size=rows)
+    x = x.astype(np.float32) if seed % 3 == 0 and np.abs(x).max() < 1e30 else x
+    errors = [np.std(Ridge(alpha).fit(x, y).predict(x) - y) / y.std() for alpha in (0, 0.01)]
+    assert errors[0] - 0.02 <= errors[1] <= 1 + 1e-6
 
 
 def test_wide_with_unlike_columns_interpolates(rng):

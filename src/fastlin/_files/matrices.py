@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy import ndarray
 
-from fastlin._files import extras
-from fastlin._files.data import Data
+from fastlin import _extras
+from fastlin._tables.data import Data
 
 MOST_SPARSE_COLUMNS = 1 << 25
 _TABLE_COLUMNS = 1000  # a wider array is not taken for a table of columns with units of their own
@@ -25,7 +25,7 @@ def _part(x: ndarray, y: ndarray | None, as_table: bool | None) -> Data:
     rows = x.reshape(len(x), math.prod(x.shape[1:]))
     data = Data(rows, None if y is None else y.ravel(), image_shape=x.shape[1:] if is_image else None)
     if x.ndim <= 2 and x.dtype != np.uint8 and rows.shape[1] <= _TABLE_COLUMNS and as_table is not False:
-        extras.require("reading an array of columns", "pandas", "pyarrow")
+        _extras.require("reading an array of columns", "pandas", "pyarrow")
         import pandas as pd
 
         from fastlin._tables.reading import numbered

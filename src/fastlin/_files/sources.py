@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fastlin import datasets
-from fastlin._files import extras, matrices
-from fastlin._files.data import Data, Dialect, Hints
+from fastlin import _extras, datasets
+from fastlin._files import matrices
+from fastlin._tables.data import Data, Dialect, Hints
 from fastlin.datasets import Dataset, folders
 
 _SVMLIGHT_NAME = re.compile(r".*\.(svm|svmlight|libsvm)(\.gz|\.bz2)?", re.IGNORECASE)
@@ -49,7 +49,7 @@ def _file(path: Path, dialect: Dialect, hints: Hints) -> Data:
         return matrices.read_svmlight(path)
     if path.suffix.lower() in folders.SUFFIXES:
         raise ValueError("it is an image, which only a model that was trained on images can take")
-    extras.require("reading a table", "pandas", "pyarrow")
+    _extras.require("reading a table", "pandas", "pyarrow")
     from fastlin._tables import reading
 
     return reading.read(path, dialect, hints)

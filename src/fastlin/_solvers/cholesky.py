@@ -17,6 +17,7 @@ class Cholesky:
 
     def __init__(self, matrix: ndarray, diagonal: ndarray) -> None:
         factorise, self._solve = _ROUTINES[matrix.dtype.char]
+        matrix = np.ascontiguousarray(matrix)
         entries, size = matrix.reshape(-1), len(matrix)
         entries[:: size + 1] = diagonal
         self._factor, failed = factorise(matrix.T, True, False, True)

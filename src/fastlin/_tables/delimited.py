@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy import ndarray
 
-from fastlin._files.data import Dialect, Hints
 from fastlin._tables import layout, numbers
+from fastlin._tables.data import Dialect, Hints
 from fastlin._tables.layout import SAMPLE_ROWS, Layout
 
 MOST_COLUMNS = 100_000

@@ -9,7 +9,7 @@ from scipy import sparse as scipy_sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastlin._files import extras
+from fastlin import _extras
 from fastlin._models import checks
 from fastlin._tables import names
 from fastlin._tables.plan import KINDS, LEFT_OUT, Plan
@@ -22,7 +22,7 @@ _BLOCK_ROWS = 2048
 
 def _frame(X: Any, unnamed: Sequence[str] | None = None) -> Any:
     """With texts for names. Columns without names get the `unnamed` ones."""
-    extras.require("TableEncoder", "pandas", "pyarrow")
+    _extras.require("TableEncoder", "pandas", "pyarrow")
     import pandas as pd
 
     if scipy_sparse.issparse(X):

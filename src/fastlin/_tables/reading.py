@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
-from fastlin._files.data import Data, Dialect, Hints
 from fastlin._tables import delimited, names, numbers, workbook
 from fastlin._tables.cells import MISSING, NO_NUMBER, trim
+from fastlin._tables.data import Data, Dialect, Hints
 from fastlin._tables.layout import Layout
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

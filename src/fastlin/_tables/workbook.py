@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy import ndarray
 
-from fastlin._files import extras
-from fastlin._files.data import Dialect, Hints
+from fastlin import _extras
 from fastlin._tables import layout, names, numbers
+from fastlin._tables.data import Dialect, Hints
 from fastlin._tables.layout import SAMPLE_ROWS, Layout
 
 
@@ -24,7 +24,7 @@ def _text(cell: object) -> str:
 
 def _sheets(path: Path) -> dict[str, Any]:
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        extras.require("reading a workbook", "openpyxl")
+        _extras.require("reading a workbook", "openpyxl")
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and validation rules
             return pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)

@@ -7,12 +7,12 @@ from numpy import ndarray
 from scipy.sparse import issparse
 
 from fastlin._files import model_file, sources
-from fastlin._files.data import Data, Dialect, Hints, take
 from fastlin._files.predictions import Column
-from fastlin._models import labels
+from fastlin._models import labels, scores
+from fastlin._models.scores import Scores
 from fastlin._tables import names
-from fastlin._training import scores, targets
-from fastlin._training.scores import Scores
+from fastlin._tables.data import Data, Dialect, Hints, take
+from fastlin._training import targets
 
 
 class Saved:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastlin._training import scores
+from fastlin._models import scores
 from fastlin._training.problem import Problem
 
 _LISTED = 10

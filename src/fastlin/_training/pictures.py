@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 
 import fastlin
 from fastlin import plot
+from fastlin._models import scores
 from fastlin._tables.encoder import TableEncoder
-from fastlin._training import scores
 from fastlin._training.search import silhouette
 from fastlin._training.workflow import Run
 from fastlin.plot._canvas import BLUE, axes, palette

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastlin._files.data import Hints
+from fastlin._tables.data import Hints
 
 # Each model's estimator for each task that it can do.
 MODELS = {

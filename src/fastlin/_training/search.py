@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import clone
 
 import fastlin
-from fastlin._models import checks
+from fastlin._models import checks, scores
 from fastlin._tables import names
-from fastlin._training import scores
 from fastlin._training.problem import Problem
 from fastlin._training.request import MODELS, Request
 

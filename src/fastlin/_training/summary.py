@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from fastlin._training.scores import Scores
+from fastlin._models.scores import Scores
 from fastlin._training.targets import Target
 from fastlin._training.workflow import Run
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fastlin._files.data import Data
 from fastlin._tables import names
+from fastlin._tables.data import Data
 from fastlin._tables.encoder import TableEncoder
 from fastlin._tables.plan import LEFT_OUT, Plan
 from fastlin._training import leaks

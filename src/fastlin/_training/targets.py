@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from fastlin._files.data import Data
 from fastlin._models import labels
 from fastlin._tables import names
+from fastlin._tables.data import Data
 from fastlin._training.request import Request
 
 _FEW_CLASSES = 20

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from fastlin._files import atomic, model_file
-from fastlin._files.data import Data
-from fastlin._training import importance, scores
+from fastlin._models import scores
+from fastlin._models.scores import Scores
+from fastlin._tables.data import Data
+from fastlin._training import importance
 from fastlin._training.problem import Problem, pose
 from fastlin._training.request import Request
-from fastlin._training.scores import Scores
 from fastlin._training.search import Search, search
 
 

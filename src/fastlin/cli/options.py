@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from fastlin._files import atomic
-from fastlin._files.data import Dialect
+from fastlin._tables.data import Dialect
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 

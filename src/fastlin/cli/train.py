@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastlin._files import extras
+from fastlin import _extras
 from fastlin._tables.plan import KINDS
 from fastlin._training.request import MODELS, Request
 from fastlin.cli import options, printing
@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> None:
     start = time.perf_counter()
     options.check_outputs([arguments.out, arguments.report], [arguments.data])
     if arguments.report:
-        extras.require("--report", "matplotlib")
+        _extras.require("--report", "matplotlib")
     request = Request(
         target=arguments.target,
         model=arguments.model,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastlin._files import extras
+from fastlin import _extras
 from fastlin.datasets.dataset import Dataset
 
 SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -36,7 +36,7 @@ def images_under(path: Path) -> list[Path]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    extras.require("reading images", "PIL")
+    _extras.require("reading images", "PIL")
     from PIL import Image
 
     try:

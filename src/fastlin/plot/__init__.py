@@ -4,7 +4,7 @@ Each function takes a fitted estimator, or a pipeline that ends in one, and retu
 one of pyplot's, or the one given as `figure`.
 """
 
-from fastlin._files.extras import require
+from fastlin._extras import require
 
 require("fastlin.plot", "matplotlib")
 

@@ -8,10 +8,9 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.base import clone, is_classifier
 from sklearn.utils import _safe_indexing
 
-from fastlin._models import labels
+from fastlin._models import labels, scores
+from fastlin._models.scores import Scores
 from fastlin._models.splitting import split
-from fastlin._training import scores
-from fastlin._training.scores import Scores
 from fastlin.plot._canvas import BLUE, GREY, ORANGE, axes, last_step, literal
 
 _NAMES = {"loss": "log loss", "rmse": "root mean squared error", "cost": "mean cost"}

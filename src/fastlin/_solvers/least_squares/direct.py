@@ -194,29 +194,36 @@ class DirectSolver:
     def _refine(
         self, alpha: float, targets: ndarray, model: ndarray, factor: ndarray, growth: float
     ) -> tuple[ndarray, ndarray, ndarray]:
-        """Newton steps on residuals of twice the precision. Scaling by powers of two keeps the data exact."""
+        """Newton steps on residuals of twice the precision. Gives the model, its rest and its squares.
+
+        A step counts once the next pass shows that it did no harm, or at once if it is all but the last.
+        """
+        live, count = self.live, len(targets)
+        # Scaling by powers of two keeps the data exact.
         frame = Frame(np.zeros(self.features), self.frame.scale, True)
-        chosen = None if len(targets) == len(self.targets.scale) else targets
-        target_frame = Frame(np.zeros(len(targets)), self.targets.scale[targets], False, columns=chosen)
-        lengths, last = np.sqrt(np.append(self.squares, 0)), np.full(len(model), np.inf)
-        refined = sums.Twofold(model, np.zeros_like(model))
+        chosen = None if count == len(self.targets.scale) else targets
+        target_frame = Frame(np.zeros(count), self.targets.scale[targets], False, columns=chosen)
+        penalty = alpha * self.units**2 if alpha else 0.0
+        lengths = np.sqrt(np.append(self.squares + self.data.weight * self.means**2, self.data.weight))
+        best, rest, best_squares = model.copy(), np.zeros_like(model), np.zeros(count)
+        last_size, last_value, going = np.full(count, np.inf), np.full(count, np.inf), np.ones(count, bool)
         for _ in range(_MOST_REFINEMENTS):
-            model = refined.high
             ask = partial(sums.exact_residuals, frame=frame, targets=target_frame, model=model)
             answer = self.data.parts.sum(ask)
-            slopes = answer.high + answer.low
+            slopes, weights = answer.high + answer.low, model[:, live]
             total, squares = slopes[:, -2], slopes[:, -1]
-            slope = (slopes[:, :-2] - total[:, None] * self.means)[:, self.live]
-            if alpha:
-                slope -= alpha * self.units**2 * model[:, self.live]
-            weights = times(native.linear(slope, factor), factor)
-            step = self._with_intercept(weights, total / self.data.weight)
-            size, whole = np.abs(step * lengths).max(1), np.abs(model * lengths).max(1)
-            gaining = size < last / 2
-            refined = sums.Twofold(model, np.zeros_like(model)) + sums.Twofold(
-                step * gaining[:, None], 0 * step
-            )
-            if not (gaining & (size * min(1, 1e3 * growth * _EPSILON) > 2 * _EPSILON * whole)).any():
+            value = np.sqrt(squares + (penalty * weights * weights).sum(1))
+            going &= value <= last_value
+            best[going], best_squares[going] = model[going], squares[going]
+
+            slope = (slopes[:, :-2] - total[:, None] * self.means)[:, live] - penalty * weights
+            step = self._with_intercept(times(native.linear(slope, factor), factor), total / self.data.weight)
+            size, rounding = (np.abs(step) * lengths).sum(1), _EPSILON * (np.abs(model) * lengths).sum(1)
+            stepped = sums.Twofold(model, 0 * model) + sums.Twofold(step, 0 * step)
+            settled = going & (size * min(1, 1e3 * growth * _EPSILON) <= 2 * rounding)
+            best[settled], rest[settled] = stepped.high[settled], stepped.low[settled]
+            going &= ~settled & (size < last_size / 2)
+            if not going.any():
                 break
-            last = np.where(gaining, size, 0)
-        return refined.high, refined.low, squares
+            model, last_size, last_value = stepped.high, size, value * (1 + 1e-12) + 4 * rounding
+        return best, rest, best_squares

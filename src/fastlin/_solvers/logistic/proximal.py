@@ -53,7 +53,7 @@ def _working_set(objective: Objective, point: Point) -> tuple[ndarray, bool]:
         order = np.argpartition(-pulls[candidates], room)
         complete = pulls[candidates[order[room]]] <= 1
         candidates = candidates[order[:room]]
-    chosen.ravel()[candidates] = True
+    chosen.flat[candidates] = True
     return chosen, complete
 
 
