@@ -134,10 +134,11 @@ class DenseRows(Rows):
         )
 
     def _unloaded(self, frame: Frame) -> Matrix | None:
-        """The stored rows, if the kernels can read them in place and the frame can be folded."""
-        if not frame.foldable or self.index is not None or frame.columns is not None:
+        """The stored rows, if the frame can be folded and that spares the loader work."""
+        if not frame.foldable or frame.columns is not None:
             return None
-        return Matrix(self.x, frame.dtype) if self.dtype == frame.dtype else None
+        lighter = self.dtype == np.uint8 or (self.dtype == frame.dtype and self.index is None)
+        return Matrix(self.x, frame.dtype, rows=self.index) if lighter else None
 
     def moments(self, weights: ndarray | None) -> Moments:
         rows, features = self.shape
