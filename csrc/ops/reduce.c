@@ -33,14 +33,14 @@ static void sum_task(const void *context, ptrdiff_t task, void *scratch) {
 }
 
 /* Writes what falls to `sum` of entries [from, from + count) of the total. */
-static void deliver(const fl_reduction *r, const fl_sum *sum, const double *total, ptrdiff_t from, ptrdiff_t count) {
+static void deliver(const fl_reduction *r, const fl_sum *sum, const void *total, fl_dtype dtype, ptrdiff_t from, ptrdiff_t count) {
     if (!sum->data || sum->cols == 0) return;
     for (ptrdiff_t i = fl_max(0, from - sum->offset) / sum->stride; i < sum->rows; i++) {
         const ptrdiff_t row_start = sum->offset + i * sum->stride;
         if (row_start >= from + count) break;
         const ptrdiff_t start = fl_max(row_start, from), end = fl_min(row_start + sum->cols, from + count);
         if (start >= end) continue;
-        const fl_matrix part = {.data = total + start - from, .dtype = FL_F64, .rows = 1, .cols = end - start, .col_stride = 1};
+        const fl_matrix part = {.data = fl_at(total, dtype, start - from), .dtype = dtype, .rows = 1, .cols = end - start, .col_stride = 1};
         const fl_block out = {fl_at(sum->data, r->sum_dtype, i * sum->cols + start - row_start), 1, part.cols, part.cols, 1};
         fl_kernels_for(r->sum_dtype)->load(&part, 0, 0, out);
     }
@@ -51,13 +51,18 @@ static void fold_task(const void *context, ptrdiff_t task, void *scratch) {
     const fl_reduction *r = w->reduction;
     const ptrdiff_t end = fl_share(r->partial_size, w->fold_tasks, task + 1);
     double strip[STRIP];
+    const fl_dtype real = r->kernels->real;
     (void)scratch;
     for (ptrdiff_t from = fl_share(r->partial_size, w->fold_tasks, task); from < end; from += STRIP) {
         const ptrdiff_t count = fl_min(STRIP, end - from);
+        if (w->tasks == 1 && !w->totals) { /* the one partial sum is the total */
+            for (int s = 0; s < 2; s++) deliver(r, &r->sums[s], fl_at(w->partials.data, real, from), real, from, count);
+            continue;
+        }
         double *total = w->totals ? w->totals + from : strip;
         if (w->first_block == 0) memset(total, 0, (size_t)count * sizeof(double));
-        r->kernels->add_rows(fl_part(w->partials, r->kernels->real, 0, w->tasks, from, count), total);
-        for (int s = 0; w->is_last && s < 2; s++) deliver(r, &r->sums[s], total, from, count);
+        r->kernels->add_rows(fl_part(w->partials, real, 0, w->tasks, from, count), total);
+        for (int s = 0; w->is_last && s < 2; s++) deliver(r, &r->sums[s], total, FL_F64, from, count);
     }
 }
 

@@ -37,7 +37,7 @@
 
 /* Up to this length of row, a Gram matrix is summed in private copies. */
 #define FL_GRAM_PRIVATE_ROW_BYTES 1536
-#define FL_GRAM_CHUNK_ROWS 512
+#define FL_GRAM_CHUNK_ROWS 1024
 
 #define FL_BLAS_TILE 1024
 #define FL_BLAS_SLAB 1024

@@ -188,6 +188,14 @@ def test_a_penalty_per_target(rng):
         np.testing.assert_allclose(both, alone.predict(x, return_std=True))
 
 
+@pytest.mark.parametrize(
+    ("model", "shapes"), [(Ridge(), [(3,), (4,)]), (LinearRegression(), [(1, 3), (4, 1)])]
+)
+def test_one_column_of_targets_is_shaped_as_in_scikit_learn(model, shapes):
+    x = np.eye(4, 3)
+    assert [model.fit(x, x[:, :1]).coef_.shape, model.predict(x).shape] == shapes
+
+
 def test_weights_are_repeats(rng):
     x, y, counts = rng.standard_normal((30, 3)), rng.standard_normal(30), rng.integers(0, 4, 30)
     repeated = LinearRegression().fit(x.repeat(counts, 0), y.repeat(counts))

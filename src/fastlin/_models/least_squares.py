@@ -23,6 +23,7 @@ class _LinearRegressor(LinearModelMixin, GaussianRegressor):
     fit_intercept: bool
     positive: bool
     tol: float
+    _ravels = False  # whether a y of one column counts as a vector
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, alpha: Any, max_steps: int) -> Solution:
         data, y = read(self, X, y, sample_weight, real_targets=True)
@@ -33,8 +34,9 @@ class _LinearRegressor(LinearModelMixin, GaussianRegressor):
             tolerance=checks.number("tol", self.tol),
             max_steps=max_steps,
         )
+        alphas = penalties(alpha, y.shape[1] if y.ndim > 1 else 1)
         with naming_non_finite(self, data):
-            solution = self._solve(solver, penalties(alpha, y.shape[1] if y.ndim > 1 else 1), y.ndim == 1)
+            solution = self._solve(solver, alphas, y.ndim == 1 or (len(alphas) == 1 and self._ravels))
         self._keep(solution.model, solution.moments, data.sparse, np.sqrt(solution.target_variance) / 8)
         self.coef_, self.intercept_ = self._per_target(self.coef_), self._per_target(self.intercept_)
         return solution
@@ -147,6 +149,8 @@ class Ridge(_LinearRegressor):
     >>> Ridge(alpha=2.0).fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).coef_.tolist()
     [1.0]
     """
+
+    _ravels = True  # as scikit-learn's does
 
     def __init__(
         self,

@@ -37,7 +37,7 @@ def lanczos(
     most = min(size - block, 6 * max(count, block) + 20 * block)
     basis, projected = np.empty((most, size)), np.zeros((most, most))
     fresh = orthonormal(np.random.default_rng(0).standard_normal((block, size)))
-    used, spent, next_check = 0, 0, 2 * count
+    used, spent, next_check = 0, 0, 3 * count + 3 * block
     while spent < budget:
         basis[used : used + block], used, spent = fresh, used + block, spent + block
         known, residual = basis[:used], multiply(fresh)

@@ -125,7 +125,7 @@ class PcaSolver:
             return Components(np.zeros(self.count), np.eye(self.count, features), moments)
         if len(live) < features:
             matrix = matrix[np.ix_(live, live)]
-        values, vectors = eigen.largest(matrix, min(self.count, len(live)), _TOLERANCE[dtype] / 100)
+        values, vectors = eigen.largest(matrix, min(self.count, len(live)), _TOLERANCE[dtype])
         count = self._enough(values, moments)
         values, vectors = values[:count], vectors[:count]
         beside = native.linear(found.squares[live] / scale[live] ** 2, vectors * vectors)
