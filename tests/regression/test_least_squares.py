@@ -253,3 +253,20 @@ def test_values_that_are_not_finite(rng, shape, value):
 def test_bad_input(model, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit([[1.0], [2.0], [4.0]], y)
+
+
+@pytest.mark.parametrize(("unit", "message"), [(1e170, "too large"), (1e-170, "too small")])
+def test_squares_out_of_range_are_refused_or_right(rng, unit, message):
+    x, y = rng.standard_normal((30, 2)), rng.standard_normal(30)
+    errors = LinearRegression().fit(x * unit, y).coef_stderr_ * unit
+    np.testing.assert_allclose(errors, LinearRegression().fit(x, y).coef_stderr_)
+    for model, rows in [(LinearRegression(), x), (fastlin.PCA(), x * unit), (fastlin.KMeans(2), x * unit)]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(rows, y * unit)
+
+
+@pytest.mark.parametrize("shape", [(30, 2), (40, 900), (3000, 60)])
+@pytest.mark.parametrize("positive", [False, True])
+def test_constant_targets(rng, shape, positive):
+    model = LinearRegression(positive=positive).fit(rng.standard_normal(shape), np.full(shape[0], 0.1))
+    assert (model.coef_.any(), model.intercept_, model.sigma_) == (False, 0.1, 0)

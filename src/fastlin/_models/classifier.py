@@ -85,6 +85,7 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
         self.classes_ = classes
         with naming_non_finite(self, data), np.errstate(all="ignore"):
             moments = source.moments().checked()
+        data.refuse_underflow(moments)
         return Training(source, moments, unit, data.sparse, part and part.x, y, part and part.kept)
 
     @blockwise

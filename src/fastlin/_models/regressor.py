@@ -14,7 +14,7 @@ from fastlin._core import native
 from fastlin._core.native import Matrix
 from fastlin._models import checks
 from fastlin._models.reading import blockwise
-from fastlin._solvers.frame import Frame
+from fastlin._solvers.frame import LEAST_SQUARE, Frame
 from fastlin._solvers.least_squares.solution import Solution
 from fastlin._solvers.least_squares.solver import LeastSquaresSolver
 from fastlin._solvers.rows import CHUNK_ENTRIES, Blocks
@@ -52,6 +52,10 @@ class GaussianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             solution = solution._replace(**joined, rest=None, steps=steps)
         if not np.isfinite(solution.model).all():
             raise ValueError("the coefficients overflow: y is too large for the units of X")
+        if not np.isfinite(solution.squares + solution.target_variance).all():
+            raise ValueError("y is too large: its squares overflow")
+        if solution.model[solution.target_variance < LEAST_SQUARE, :-1].any() and solver.intercept:
+            raise ValueError("y is too small: its squares underflow")
         if not all(each.converged for each in solutions):
             message = f"conjugate gradients did not converge in {solver.max_steps} steps"
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
@@ -76,6 +80,8 @@ class GaussianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         coef, intercept = np.full(self.coef_.shape[-1], np.nan), np.nan
         if factor is not None and intercept_factor is not None:
             coef = _lengths(factor)
+            extreme = ~((coef > 1e-150) & (coef < 1e150))  # whose squares are out of range
+            coef[extreme] = np.hypot.reduce(factor[:, extreme], axis=0, initial=0)
             intercept = math.sqrt(self._centre_variance + native.dot(intercept_factor, intercept_factor))
         deviations = np.sqrt(self._noise_variance)
         self.coef_stderr_ = self._per_target(deviations[:, None] * coef)

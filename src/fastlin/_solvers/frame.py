@@ -14,6 +14,7 @@ from fastlin._core import native
 # Means further than this many deviations from 0 cost float32 too many digits unless taken off first.
 _FAR = 8.0
 _FLOAT32_RANGE = 1e12
+LEAST_SQUARE = 1e-300  # below which underflow has taken digits
 
 
 class NotFinite(ArithmeticError):

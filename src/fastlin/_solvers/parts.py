@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastlin._solvers.frame import Frame, Moments
+from fastlin._solvers.frame import LEAST_SQUARE, Frame, Moments
 from fastlin._solvers.rows import CHUNK_ENTRIES, DenseRows, SparseRows, as_rows
 
 _SURVEY_ROWS = 33
@@ -94,6 +94,11 @@ class Data:
     def moments(self) -> Moments:
         with np.errstate(all="ignore"):
             return self.parts.sum(Part.moments)
+
+    def refuse_underflow(self, moments: Moments) -> None:
+        """Rows that differ must have a variance."""
+        if moments.variance.max() < LEAST_SQUARE and self.survey(True).scale.max() > 1e140:
+            raise ValueError("X is too small: its squares underflow")
 
     def rows_at(self, index: ndarray, read: Callable[[Part, ndarray], ndarray] = Part.rows_at) -> ndarray:
         """A few rows, in float64."""

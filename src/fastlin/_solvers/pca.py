@@ -43,6 +43,7 @@ class PcaSolver:
     def solve(self) -> Components:
         with native.single_threaded_blas(), np.errstate(all="ignore"):
             found = next(filter(None, self._attempts()))
+        self.data.refuse_underflow(found.moments)
         vectors = np.ascontiguousarray(found.vectors)
         # Of loadings that only rounding tells apart, the first counts as the largest.
         sizes = np.abs(vectors)

@@ -36,6 +36,7 @@ class KMeansSolver:
     def __init__(self, data: Data, count: int, random: np.random.RandomState) -> None:
         self.data, self.count, self.random = data, count, random
         moments = data.moments().checked()
+        data.refuse_underflow(moments)
         self.mean_variance, spread = float(moments.variance.mean()), moments.variance.sum()
         with np.errstate(over="ignore"):
             self.far = not native.dot(moments.mean, moments.mean) <= _FAR * spread
