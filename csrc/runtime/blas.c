@@ -26,14 +26,19 @@ static void forget_other_holders(void) {
     holds = own_holds;
 }
 
-void fl_init_blas(bool (*load)(void)) {
-    load_library = load;
-    fl_after_fork(forget_other_holders);
-}
+/* A fork must not fall between a change in the holds and that of the library's threads. */
+static void pause_holds(void) { fl_lock(&hold_lock); }
+static void resume_holds(void) { fl_unlock(&hold_lock); }
+
+void fl_init_blas(bool (*load)(void)) { load_library = load; }
 
 void fl_install_blas(fl_blas blas) {
     fl_lock(&hold_lock);
-    if (!fl_read(&installed)) library = blas;
+    if (!fl_read(&installed)) {
+        library = blas;
+        /* Registered after the library's own hook, so that it runs before that one stops the library's threads. */
+        fl_on_fork(pause_holds, resume_holds, forget_other_holders);
+    }
     fl_write(&installed, 1);
     fl_unlock(&hold_lock);
 }

@@ -9,6 +9,8 @@
 
 #define FL_ALIGNMENT 64
 
+typedef void (*fl_hook)(void);
+
 #if defined(__x86_64__) || defined(_M_X64)
 #define FL_X86 1
 #include <immintrin.h>
@@ -37,7 +39,7 @@ static inline void fl_wait(fl_condition *c, fl_mutex *m) { SleepConditionVariabl
 static inline void fl_wake_all(fl_condition *c) { WakeAllConditionVariable(c); }
 static inline void fl_yield(void) { SwitchToThread(); }
 static inline void fl_relax(void) { YieldProcessor(); }
-static inline void fl_after_fork(void (*in_child)(void)) { (void)in_child; }
+static inline void fl_on_fork(fl_hook before, fl_hook in_parent, fl_hook in_child) { (void)before, (void)in_parent, (void)in_child; }
 
 static inline bool fl_start_thread(fl_thread_function function, void *argument) {
     uintptr_t thread = _beginthreadex(NULL, 0, function, argument, 0, NULL);
@@ -67,7 +69,7 @@ static inline void fl_unlock(fl_mutex *m) { pthread_mutex_unlock(m); }
 static inline void fl_wait(fl_condition *c, fl_mutex *m) { pthread_cond_wait(c, m); }
 static inline void fl_wake_all(fl_condition *c) { pthread_cond_broadcast(c); }
 static inline void fl_yield(void) { sched_yield(); }
-static inline void fl_after_fork(void (*in_child)(void)) { pthread_atfork(NULL, NULL, in_child); }
+static inline void fl_on_fork(fl_hook before, fl_hook in_parent, fl_hook in_child) { pthread_atfork(before, in_parent, in_child); }
 
 static inline void fl_relax(void) {
 #if defined(FL_X86)

@@ -140,7 +140,7 @@ static void forget_workers(void) {
 
 void fl_init_pool(bool (*interrupted)(void)) {
     host_interrupted = interrupted;
-    fl_after_fork(forget_workers);
+    fl_on_fork(NULL, NULL, forget_workers);
 }
 
 void fl_allow_interrupts(bool allowed) { interrupts_allowed = allowed; }

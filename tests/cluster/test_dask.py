@@ -38,7 +38,12 @@ RESULTS = (
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         yield client
 
@@ -107,7 +112,7 @@ def test_without_a_cluster_and_sparse(rng, name):
 def test_many_workers_add_up_among_themselves(rng):
     x, y = problem("ridge", rng)
     with distributed.Client(
-        n_workers=11, processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp://"
+        n_workers=11, processes=False, dashboard_address="127.0.0.1:0", host="127.0.0.1", protocol="tcp://"
     ) as client:
         blocks = np.array_split(x, 11)
         futures = [

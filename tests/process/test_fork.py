@@ -32,7 +32,7 @@ PROGRAM = """
     other = threading.Thread(target=keep_working if {busy} else None)
     other.start()
     statuses = set()
-    for _ in range(10):
+    for _ in range(25):
         if os.fork() == 0:
             try:
                 child()
