@@ -79,7 +79,9 @@ fl_status fl_reduce(const fl_reduction *r, double *scalar) {
     double scalars[FL_PARTIAL_SUMS];
     wave w = {.reduction = r, .tasks = tasks, .partials = fl_layout(real, tasks, r->partial_size, true), .scalars = scalars};
     w.fold_tasks = fl_task_count(4 * FL_READ_WORK * (double)(tasks * partial_bytes), FL_TASKS);
-    const ptrdiff_t partials_bytes = fl_layout_bytes(real, w.partials);
+    /* Room for two at least. If a result is as large as this block, glibc returns both to the system when
+     * they are freed, and every call pays for fresh pages. */
+    const ptrdiff_t partials_bytes = fl_layout_bytes(real, w.partials) * (tasks == 1 ? 2 : 1);
     w.partials.data = fl_allocate(partials_bytes + (waves > 1 ? r->partial_size * (ptrdiff_t)sizeof(double) : 0));
     if (!w.partials.data) return FL_NO_MEMORY;
     if (waves > 1) w.totals = (double *)((char *)w.partials.data + partials_bytes);
