@@ -55,7 +55,6 @@ FL_INLINE void relabel(const plan *p, const workspace *w, ptrdiff_t row, int32_t
         p->kernels->add_offset(entries, stride, p->problem->origin, cols, sign * weight, sums);
         sums[cols] += sign * weight, sums[cols + 1] += sign;
     }
-    w->changes[p->problem->points.rows * (cols + 2)]++;
 }
 
 /* The nearest centre, among those whose score leaves it in doubt. */
@@ -231,11 +230,11 @@ fl_status fl_assign(fl_dtype real, const fl_clustering *problem, const fl_assign
         .rows = scored.rows,
         .block_rows = fl_clamp((ptrdiff_t)(4e7 / skinny->work_per_row), 256, MOST_CHUNK_ROWS),
         .work_per_row = skinny->work_per_row + 200,
-        .partial_size = changes ? (centres + 1) * (cols + 2) : 0,
+        .partial_size = changes ? centres * (cols + 2) : 0,
         .scratch_bytes = row_bytes(&p) + rival_bytes(&p) + skinny->scratch_bytes + skinny->block_rows * state->bounds * fl_size(real),
         .add_block = assign_chunk,
         .context = &p,
-        .sums = {{changes, centres + 1, cols + 2, 0, cols + 2}},
+        .sums = {{changes, centres, cols + 2, 0, cols + 2}},
         .sum_dtype = FL_F64,
     };
     if (status == FL_OK) status = fl_reduce(&reduction, spread);

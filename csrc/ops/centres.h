@@ -25,9 +25,9 @@ typedef struct {
 } fl_assignment;
 #define FL_BOUND_PADDING 16
 
-/* Updates the labels. `changes` ((k + 1) x (D + 2), or NULL) gets each cluster's change in the sums of
- * weight * (x - origin), of weight and of rows that weigh anything; its last row starts with the count of
- * such rows that moved. Without `previous`, *spread is the weighted sum of squares about the origin. */
+/* Updates the labels. `changes` (k x (D + 2), or NULL) gets each cluster's change in the sums of
+ * weight * (x - origin), of weight and of rows that weigh anything.
+ * Without `previous`, *spread is the weighted sum of squares about the origin. */
 fl_status fl_assign(fl_dtype real, const fl_clustering *problem, const fl_assignment *state, double *changes, double *spread);
 
 /* out (N x k) = the squared distances, or no more than each row's cap (which may be NULL), or their roots. */

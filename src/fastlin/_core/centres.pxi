@@ -75,7 +75,7 @@ cdef class Assignment:
         if problem.points.rows != self.count:
             raise ValueError(f"expected {self.count} centres, not {problem.points.rows}")
         cdef ndarray previous = self.previous
-        cdef ndarray changes = empty_table(self.count + 1, self.x.spec.cols + 2, FL_F64) if with_changes else None
+        cdef ndarray changes = empty_table(self.count, self.x.spec.cols + 2, FL_F64) if with_changes else None
         cdef fl_assignment known = fl_assignment(<int32_t *>self.nearest.data, address(self.upper), address(self.lower), self.bounds, address(previous))
         cdef double spread = 0
         cdef double *change_data = <double *>address(changes)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from fastlin._files.values import ESTIMATORS
+from fastlin._files.values import ESTIMATORS, steps_of
 from fastlin._tables.plan import KINDS, LEFT_OUT, Feature, Plan
 
 _TRIAL_COLUMNS = 1 << 25
@@ -106,7 +106,7 @@ def _check_estimator(model: Any) -> int:
 
 
 def check(model: Any) -> None:
-    steps = [step for _, step in model.steps] if type(model).__name__ == "Pipeline" else [model]
+    steps = steps_of(model)
     if not steps:
         raise ValueError("its pipeline has no steps")
     width = None

@@ -23,7 +23,7 @@ class _Newer(ValueError):
 
 
 def write(model: Any, file: IO[bytes]) -> None:
-    for step in [step for _, step in model.steps] if type(model).__name__ == "Pipeline" else [model]:
+    for step in values.steps_of(model):
         if type(step).__name__ not in values.ESTIMATORS or not type(step).__module__.startswith("fastlin."):
             kind = f"{type(step).__module__}.{type(step).__name__}"
             raise TypeError(f"only fastlin's estimators, and pipelines of them, can be saved; not a {kind}")

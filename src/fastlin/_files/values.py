@@ -42,6 +42,10 @@ _FLOAT_TYPES = {"float32": np.float32, "float64": np.float64}
 ARRAY_KINDS = "biufUSMm"
 
 
+def steps_of(model: Any) -> list[Any]:
+    return [step for _, step in model.steps] if type(model).__name__ == "Pipeline" else [model]
+
+
 def _class(name: str) -> Any:
     if name not in _HOMES:
         raise ValueError(f"it holds an object of the unknown class {name!r}")

@@ -106,18 +106,24 @@ def column_name(estimator: Any, column: int) -> str:
     return f"column {column}" if names is None else f"column {names[column]!r}"
 
 
-def find_non_finite(x: Any, rows: ndarray | None = None) -> tuple[str, int, int] | None:
+def find_non_finite(
+    x: Any, rows: ndarray | None = None, *, allow_nan: bool = False
+) -> tuple[str, int, int] | None:
     """What the first NaN or infinity in x, or in its `rows`, is, and its row and column."""
+
+    def refused(values: ndarray) -> ndarray:
+        return np.isinf(values) if allow_nan else ~np.isfinite(values)
+
     rows = np.arange(x.shape[0]) if rows is None else rows
     if not isinstance(x, ndarray):
         entries = x.tocsr()[rows].tocoo()
-        for at in np.flatnonzero(~np.isfinite(entries.data))[:1]:
+        for at in np.flatnonzero(refused(entries.data))[:1]:
             return "NaN" if np.isnan(entries.data[at]) else "infinity", rows[entries.row[at]], entries.col[at]
         return None
     step = max(1, CHUNK_ENTRIES // x.shape[1])
     for first in range(0, len(rows), step):
         part = x[rows[first : first + step]]
-        for row, column in np.argwhere(~np.isfinite(part))[:1]:
+        for row, column in np.argwhere(refused(part))[:1]:
             return "NaN" if np.isnan(part[row, column]) else "infinity", rows[first + row], column
     return None
 

@@ -28,7 +28,7 @@ class Training(NamedTuple):
 
 
 def _classes_in(part: Part) -> ndarray:
-    return labels.encode(part.y)[0] if len(part.y) else part.y
+    return labels.encode(part.y)[0]
 
 
 def _labelled(
@@ -125,8 +125,7 @@ class LinearClassifier(ClassifierMixin, LinearModelMixin, BaseEstimator):
 
     def _decide(self, x: Any) -> ndarray:
         if self.cost_matrix is not None:
-            costs = labels.costs(self.cost_matrix, len(self.classes_))
-            return native.linear(self._apply(x, probabilities=True), costs.T).argmin(1)
+            return labels.cheapest(self._apply(x, probabilities=True), self.cost_matrix)
         scores = self._apply(x)
         return (scores[:, 0] > 0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(1)
 

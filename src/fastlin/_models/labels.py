@@ -9,9 +9,13 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite
 
+from fastlin._core import native
+
 
 def encode(y: ndarray) -> tuple[ndarray, ndarray]:
     """The sorted classes, and each row's place among them."""
+    if not len(y):
+        return y, np.zeros(0, np.int64)
     if y.dtype.kind in "iub" and y.min() >= 0 and y.max() < len(y):
         present = np.bincount(codes := y.astype(np.int64, copy=False)) > 0
         classes = present.nonzero()[0]
@@ -45,7 +49,7 @@ def _encode_objects(y: ndarray) -> tuple[ndarray, ndarray]:
 
 def locate(y: ndarray, classes: ndarray) -> ndarray:
     """Each row's place among known classes."""
-    found, labels = encode(y) if len(y) else (y, np.zeros(0, np.int64))
+    found, labels = encode(y)
     places = {label: place for place, label in enumerate(classes.tolist())}
     for label in found.tolist():
         if label not in places:
@@ -81,6 +85,11 @@ def costs(cost_matrix: Any, classes: int) -> ndarray:
     if not np.isfinite(matrix).all():
         raise ValueError("cost_matrix must be finite")
     return matrix
+
+
+def cheapest(probabilities: ndarray, cost_matrix: Any) -> Any:
+    """The place of the class of least expected cost, along the last axis."""
+    return native.linear(probabilities, costs(cost_matrix, probabilities.shape[-1]).T).argmin(-1)
 
 
 def check_costs(cost_matrix: Any, class_weight: Any, classes: int) -> None:

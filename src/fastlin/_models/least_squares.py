@@ -12,11 +12,10 @@ from fastlin._models.linear import LinearModelMixin
 from fastlin._models.reading import naming_non_finite, read
 from fastlin._models.regressor import GaussianRegressor, penalties
 from fastlin._solvers.least_squares.solution import Solution
-from fastlin._solvers.least_squares.solver import LeastSquaresSolver
+from fastlin._solvers.least_squares.solver import MOST_STEPS, LeastSquaresSolver
 from fastlin._solvers.rows import Blocks, as_rows
 
 _SOLVERS = ("auto", "cholesky", "lbfgs", "lsqr", "sag", "saga", "sparse_cg", "svd")
-_MOST_STEPS = 100_000
 
 
 class _LinearRegressor(LinearModelMixin, GaussianRegressor):
@@ -49,11 +48,6 @@ class _LinearRegressor(LinearModelMixin, GaussianRegressor):
 
     def _columns(self, x: Any) -> Blocks:
         return as_rows(x)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class LinearRegression(_LinearRegressor):
@@ -106,7 +100,7 @@ class LinearRegression(_LinearRegressor):
     @checks.all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense, sparse or Dask rows X, with one or several targets per row."""
-        solution = self._fit(X, y, sample_weight, 0.0, _MOST_STEPS)
+        solution = self._fit(X, y, sample_weight, 0.0, MOST_STEPS)
         self.rank_ = None if solution.parameters is None else round(solution.parameters)
         factor = solution.factor
         self._keep_errors(factor, None if factor is None else native.linear(self._centre, factor))
@@ -177,7 +171,7 @@ class Ridge(_LinearRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense, sparse or Dask rows X, with one or several targets per row."""
         checks.choice("solver", self.solver, _SOLVERS)
-        max_steps = _MOST_STEPS if self.max_iter is None else checks.whole("max_iter", self.max_iter, 1)
+        max_steps = MOST_STEPS if self.max_iter is None else checks.whole("max_iter", self.max_iter, 1)
         solution = self._fit(X, y, sample_weight, self.alpha, max_steps)
         self.n_iter_ = np.full(len(solution.model), solution.steps or 1)
         return self

@@ -178,8 +178,3 @@ class PolynomialRegression(GaussianRegressor):
             for term in self._expansion().terms.terms[1:]
         ]
         return np.array(names + [f"{name}({column})" for name in self._basis for column in columns], object)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

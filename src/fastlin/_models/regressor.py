@@ -87,9 +87,6 @@ class GaussianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.coef_stderr_ = self._per_target(deviations[:, None] * coef)
         self.intercept_stderr_ = self._per_target(deviations * intercept)
 
-    def _rows(self, X: Any) -> Any:
-        return checks.rows_for(self, X, "coef_")
-
     def _means(self, x: Any) -> ndarray:
         """The predictions, one column per target."""
         raise NotImplementedError
@@ -103,7 +100,7 @@ class GaussianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         These include the noise, as estimated without bias, and the uncertainty of the coefficients.
         """
-        x = self._rows(X)
+        x = checks.rows_for(self, X, "coef_")
         means = self._means(x)
         shaped = means[:, 0] if self._one_target else means
         if not return_std:
@@ -133,7 +130,7 @@ class GaussianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def log_likelihood(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The summed log density of y, under Gaussian noise of deviation `sigma_` about the predictions."""
-        means = self._means(self._rows(X))
+        means = self._means(checks.rows_for(self, X, "coef_"))
         targets = checks.real_targets(checks.target(self, y, len(means), several=True)).astype(float)
         if targets.shape != means.shape or not np.isfinite(targets).all():
             raise ValueError(f"y must hold {means.shape[1]} finite values per row, as it did in the fit")
@@ -143,6 +140,11 @@ class GaussianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not sigma.all():  # all of the density is at the predictions
             return -math.inf if squares[sigma == 0].any() else math.inf
         return float(-(squares / sigma**2 + total * np.log(2 * np.pi * sigma**2)).sum() / 2)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 def _lengths(columns: ndarray) -> ndarray:

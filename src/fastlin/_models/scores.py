@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from fastlin._core import native
 from fastlin._models import labels
-from fastlin._solvers.rows import CHUNK_ENTRIES, with_both_classes
+from fastlin._solvers.rows import CHUNK_ENTRIES, as_rows, with_both_classes
 
 # A pure leaf gives probabilities of 0, and so one mistake would make a tree's loss infinite.
 LEAST_TREE_PROBABILITY = 1e-3
@@ -32,10 +32,9 @@ def _classification(model: Any, x: Any, y: ndarray) -> dict[str, ndarray]:
 
 def _reconstruction_errors(model: Any, x: Any, centre: ndarray) -> dict[str, ndarray]:
     """Each row's mean squared distance from what the model makes of it, and from the centre."""
-    step, errors, spreads = max(1, CHUNK_ENTRIES // 4 // x.shape[1]), [], []
-    for first in range(0, x.shape[0], step):
-        part = x[first : first + step]
-        rows = np.asarray(part if isinstance(part, ndarray) else part.toarray(), float)
+    errors, spreads = [], []
+    for _, run in as_rows(x).runs(max(1, CHUNK_ENTRIES // 4 // x.shape[1])):
+        rows = run.to_array()
         if hasattr(model, "cluster_centers_"):
             rebuilt = model.cluster_centers_[model.predict(rows)] / model.input_scale
         else:
@@ -83,6 +82,6 @@ def baseline(model: Any, known: ndarray, y: ndarray) -> Scores:
     rows = {"loss": -np.log(shares[y]), "accuracy": y == shares.argmax()}
     if model.cost_matrix is not None:
         costs = np.asarray(model.cost_matrix)
-        cheapest = (shares @ costs).argmin()
+        cheapest = labels.cheapest(shares, costs)
         rows |= {"accuracy": y == cheapest, "cost": costs[y, cheapest]}
     return _summary(rows)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastlin._core import native
 from fastlin._models import checks, labels, tree_categories, tree_text
 from fastlin._models.tree_structure import Tree, canonical
-from fastlin._solvers.rows import CHUNK_ENTRIES, compressed
+from fastlin._solvers.rows import compressed
 
 _UNLIMITED = 2**31 - 1
 _DENSE_SHARE = 0.125  # of stored entries, from which a sparse matrix is fitted faster as an array
@@ -95,13 +95,9 @@ class _DecisionTree(MultiOutputMixin, BaseEstimator):
         return checks.features(self, X, reset=reset)
 
     def _refuse_infinity(self, x: Any, rows: ndarray | None = None) -> NoReturn:
-        rows = np.arange(x.shape[0]) if rows is None else rows
-        dense = isinstance(x, ndarray)
-        x, step = (x, max(1, CHUNK_ENTRIES // x.shape[1])) if dense else (canonical(x, "csr"), len(rows))
-        for first in range(0, len(rows), step):
-            for row, column in zip(*(abs(x[rows[first : first + step]]) == np.inf).nonzero(), strict=True):
-                where = f"{checks.column_name(self, column)}, row {rows[first + row]}"
-                raise ValueError(f"X contains infinity in {where}") from None
+        x = x if isinstance(x, ndarray) else canonical(x, "csr")
+        if found := checks.find_non_finite(x, rows, allow_nan=True):
+            raise checks.non_finite_error(self, *found) from None
         raise ValueError("X contains infinity") from None
 
     def _feature_count(self, columns: int) -> int:
@@ -378,8 +374,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
             return np.column_stack([classes.take(codes) for classes, codes in chosen])
         if self.cost_matrix is None:
             return self.classes_.take(shares[:, 0].argmax(1))
-        costs = labels.costs(self.cost_matrix, len(self.classes_))
-        return self.classes_.take(native.linear(shares[:, 0], costs.T).argmin(1))
+        return self.classes_.take(labels.cheapest(shares[:, 0], self.cost_matrix))
 
     def predict(self, X: Any, check_input: bool = True) -> ndarray:
         """The most probable class or, with a `cost_matrix`, the one of least expected cost."""

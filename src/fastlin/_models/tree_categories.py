@@ -7,6 +7,8 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
+from fastlin._models import checks
+
 _EXACT = 2**53  # beyond which float64 merges neighbouring integers
 
 Levels = list[ndarray | None]
@@ -20,7 +22,7 @@ def as_table(X: Any) -> Any:
     """X as a pandas frame, an array or a sparse matrix, with its text intact."""
     if _is_frame(X) or isinstance(X, ndarray) or sparse.issparse(X):
         return X
-    if hasattr(X, "__dask_graph__"):
+    if checks.is_lazy(X):
         raise TypeError("a decision tree cannot take a Dask collection; compute it first")
     return X.to_pandas() if hasattr(X, "to_pandas") else np.asarray(X, object)
 

@@ -56,6 +56,11 @@ class Frame(NamedTuple):
     def width(self) -> int:
         return len(self.scale) + self.intercept
 
+    @property
+    def is_near(self) -> bool:
+        """Whether the shifts are small enough to be taken off a product instead of the rows."""
+        return bool((np.abs(self.shift) * self.scale).max() <= _FAR)
+
     def select(self, marks: ndarray) -> "Frame":
         """The frame of the model's columns that `marks` picks."""
         picked = np.flatnonzero(marks[: len(self.scale)])
@@ -106,7 +111,7 @@ def speed_up(frame: Frame, stored: np.dtype) -> Frame:
     largest = max(scales.max(initial=1), 1 / scales.min(initial=1), np.abs(frame.shift).max())
     if largest > _FLOAT32_RANGE:
         return frame
-    near = bool((np.abs(frame.shift) * frame.scale).max() <= _FAR)
+    near = frame.is_near
     if not near and not np.can_cast(stored, np.float32):
         return frame
     shift, scale = (part.astype(np.float32).astype(float) for part in (frame.shift, frame.scale))

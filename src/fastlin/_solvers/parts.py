@@ -1,6 +1,7 @@
 """Data as separate runs of rows, which may lie on other machines. Only model-sized answers travel."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -83,13 +84,13 @@ class Part:
 
 
 class Data:
-    """Parts, and what they amount to."""
+    """Parts, and what they amount to. `firsts` says where each starts among the rows that count."""
 
     def __init__(self, parts: Parts) -> None:
         counts, features, dtypes, entries, weights, sparse = zip(*parts.each(Part.describe), strict=True)
-        self.parts, self.counts, self.shape = parts, counts, (sum(counts), features[0])
+        self.parts, self.shape = parts, (sum(counts), features[0])
         self.dtype, self.entries, self.weight = np.result_type(*dtypes), sum(entries), math.fsum(weights)
-        self.sparse = any(sparse)
+        self.sparse, self.firsts = any(sparse), [0, *itertools.accumulate(counts[:-1])]
 
     def moments(self) -> Moments:
         with np.errstate(all="ignore"):
@@ -104,9 +105,9 @@ class Data:
         """A few rows, in float64."""
         if part := self.parts.only():
             return read(part, index)
-        ends, order = np.cumsum(self.counts), np.argsort(index, kind="stable")
-        pieces = np.split(index[order], np.searchsorted(index[order], ends[:-1]))
-        local = [piece - first for piece, first in zip(pieces, ends - self.counts, strict=True)]
+        order = np.argsort(index, kind="stable")
+        pieces = np.split(index[order], np.searchsorted(index[order], self.firsts[1:]))
+        local = [piece - first for piece, first in zip(pieces, self.firsts, strict=True)]
         return np.concatenate(self.parts.each(read, local))[np.argsort(order)]
 
     def survey(self, centre: bool, read: Callable[[Part, ndarray], ndarray] = Part.rows_at) -> Frame:

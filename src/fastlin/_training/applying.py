@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 
 from fastlin._files import model_file, sources
 from fastlin._files.predictions import Column
+from fastlin._files.values import steps_of
 from fastlin._models import labels, scores
 from fastlin._models.scores import Scores
 from fastlin._tables import names
@@ -19,8 +20,7 @@ class Saved:
     """A model file, whether `fastlin train` or `fastlin.save` wrote it."""
 
     def __init__(self, path: str) -> None:
-        loaded = model_file.load(path)
-        self.steps = [step for _, step in getattr(loaded, "steps", [("", loaded)])]
+        self.steps = steps_of(model_file.load(path))
         self.first, self.model = self.steps[0], self.steps[-1]
         if isinstance(getattr(self.model, "classes_", None), list):
             raise ValueError(f"{path} predicts several labels for each row; use it through fastlin.load")

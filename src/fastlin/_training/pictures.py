@@ -13,6 +13,7 @@ import fastlin
 from fastlin import plot
 from fastlin._models import scores
 from fastlin._tables.encoder import TableEncoder
+from fastlin._tables.plan import LEFT_OUT
 from fastlin._training.search import silhouette
 from fastlin._training.workflow import Run
 from fastlin.plot._canvas import BLUE, axes, palette
@@ -82,7 +83,7 @@ def _learned(run: Run) -> Iterator[Picture]:
 
 def _answers(run: Run) -> Iterator[Picture]:
     problem, final, target = run.problem, run.search.final, run.problem.target
-    kinds = {plan.name: plan.kind for plan in problem.columns if plan.kind != "left out"}
+    kinds = {plan.name: plan.kind for plan in problem.columns if plan.kind != LEFT_OUT}
     numeric = [name for name in dict.fromkeys([*run.leading, *kinds]) if kinds.get(name) == "numeric"]
     if problem.task == "regress":
         if 1 <= len(numeric) == len(kinds) <= 2:

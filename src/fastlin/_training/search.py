@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 import fastlin
 from fastlin._models import checks, scores
+from fastlin._solvers.polynomials import count_terms
 from fastlin._tables import names
 from fastlin._training.problem import Problem
 from fastlin._training.request import MODELS, Request
@@ -72,7 +73,7 @@ def _degrees(problem: Problem, estimator: Any) -> list[int]:
     rows, columns = len(problem.train), problem.x.shape[1]
 
     def affordable(degree: int) -> bool:
-        terms = math.comb(columns + degree, degree) if estimator.interactions else columns * degree + 1
+        terms = 1 + count_terms(columns, degree, estimator.interactions)
         return terms < min(rows, _MOST_TERMS) and rows * terms**2 <= _MOST_POLYNOMIAL_WORK
 
     return [1, *filter(affordable, range(2, _MOST_DEGREE + 1))]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastlin._models.scores import Scores
+from fastlin._tables.plan import LEFT_OUT
 from fastlin._training.targets import Target
 from fastlin._training.workflow import Run
 
@@ -94,7 +95,7 @@ def as_json(run: Run) -> dict[str, Any]:
         "classes": problem.target.class_names if problem.task == "classify" else None,
         "chosen": {found.parameter: getattr(found.chosen, found.parameter)} if found.parameter else {},
         "columns": {column.name: column.kind for column in problem.columns},
-        "left_out": {column.name: column.remark for column in problem.columns if column.kind == "left out"},
+        "left_out": {column.name: column.remark for column in problem.columns if column.kind == LEFT_OUT},
         **run.scores,
         "gap": run.gap,
         "importance": run.leading,

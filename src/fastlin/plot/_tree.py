@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from fastlin._models import checks
+from fastlin._models import checks, labels
 from fastlin._tables.plan import Plan
 from fastlin.plot._canvas import (
     GREY,
@@ -77,7 +77,7 @@ def tree(
         value = nodes.value[node, 0]
         if classes:
             costs = final.cost_matrix
-            best = int(value.argmax() if costs is None else (value @ np.asarray(costs)).argmin())
+            best = int(value.argmax() if costs is None else labels.cheapest(value, costs))
             return (
                 f"{literal(classes[best], 18)}: {value[best]:.0%}",
                 palette(len(classes))[best],

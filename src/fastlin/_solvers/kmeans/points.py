@@ -51,7 +51,7 @@ class Points(ABC):
 
     def farthest(self, centres: ndarray, count: int) -> ndarray:
         """The distance, place, label and weight of the rows that are worst off, a row each."""
-        (labels, gaps), weights = self.nearest(centres), self._weighted(np.ones(self.count))
+        (labels, gaps), weights = self.nearest(centres), self._row_weights
         gaps[weights == 0] = 0
         worst = np.argpartition(gaps, -count)[-count:] if count < self.count else np.arange(self.count)
         return np.c_[gaps[worst], worst, labels[worst], weights[worst]]
@@ -75,20 +75,18 @@ class Points(ABC):
         """The weighted sum of distances to the nearest seed, were each candidate to join them."""
         gaps = self.distances(candidates, caps=self._gaps_to(seeds), by_centre=True)
         self._trial = candidates, gaps
-        if self.weights is None:
-            return native.linear(gaps, self._ones)[:, 0]
-        return native.linear(gaps, self.weights[None])[:, 0]
+        return native.linear(gaps, self._row_weights[None])[:, 0]
 
     @cached_property
-    def _ones(self) -> ndarray:
-        return np.ones((1, self.count))
+    def _row_weights(self) -> ndarray:
+        return np.ones(self.count) if self.weights is None else self.weights
 
     def draw(self, seeds: ndarray, amounts: ndarray) -> ndarray:
         """The rows at which the running sum of weight times distance to the seeds passes the amounts."""
         if not len(amounts):
             return np.zeros(0, np.int64)
         gaps = self._gaps_to(seeds)
-        return native.locate_sums(self._weighted(np.ones(self.count) if gaps is None else gaps), amounts)
+        return native.locate_sums(self._row_weights if gaps is None else self._weighted(gaps), amounts)
 
 
 class DensePoints(Points):
@@ -112,7 +110,7 @@ class DensePoints(Points):
             self._assignment = native.Assignment(self.matrix, len(centres), self.origin, self.weights, bounds)
             self._sums = np.zeros((len(centres), self.x.shape[1] + 2))
         if not np.array_equal(centres, self._centres):
-            self._sums, self._centres = self._sums + self._assignment.update(centres, True)[0][:-1], centres
+            self._sums, self._centres = self._sums + self._assignment.update(centres, True)[0], centres
             self._sums[self._sums[:, -1] == 0] = 0
         return self._sums
 
@@ -171,7 +169,7 @@ class SparsePoints(Points):
     def sums(self, centres: ndarray) -> ndarray:
         labels, weights, (count, features) = (
             self.labels(centres),
-            self._weighted(np.ones(self.count)),
+            self._row_weights,
             centres.shape,
         )
         members = csr_array((weights, (labels, np.arange(self.count))), shape=(count, self.count))

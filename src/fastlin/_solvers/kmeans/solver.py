@@ -19,7 +19,6 @@ _FLOAT32_RANGE = 1e20
 
 
 class Clustering(NamedTuple):
-    centres: ndarray
     inertia: float
     steps: int
     clusters: int  # how many have rows
@@ -51,7 +50,7 @@ class KMeansSolver:
         """Rows with chances in proportion to weight times distance, of which each part has its total."""
         if len(totals) == 1:
             return self.data.rows_at(self.points.each(methodcaller("draw", seeds, shares * totals[0]))[0])
-        ends, firsts = totals.cumsum(), np.cumsum(self.data.counts) - self.data.counts
+        ends, firsts = totals.cumsum(), self.data.firsts
         homes = np.searchsorted(ends, shares * ends[-1], "right").clip(max=ends.argmax())
         amounts = [shares[homes == at] * ends[-1] - before for at, before in enumerate(ends - totals)]
         drawn = self.points.each(lambda points, amounts: points.draw(seeds, amounts), amounts)
@@ -97,7 +96,7 @@ class KMeansSolver:
         """Gives each empty cluster one of the rows that lie farthest from their centres."""
         empty = np.flatnonzero(sums[:, -1] == 0)
         found = self.points.each(methodcaller("farthest", centres, len(empty)))
-        for rows, first in zip(found, np.cumsum(self.data.counts) - self.data.counts, strict=True):
+        for rows, first in zip(found, self.data.firsts, strict=True):
             rows[:, 1] += first
         worst = np.concatenate(found)
         worst = worst[np.lexsort((worst[:, 1], -worst[:, 0]))][: len(empty)]
@@ -112,4 +111,4 @@ class KMeansSolver:
     def judge(self, centres: ndarray, steps: int) -> Clustering:
         inertia, local = self.points.sum(methodcaller("inertia", centres)), self.points.only()
         clusters = np.count_nonzero(self.points.sum(methodcaller("sums", centres))[:, -1])
-        return Clustering(centres, inertia, steps, int(clusters), local and local.labels(centres))
+        return Clustering(inertia, steps, int(clusters), local and local.labels(centres))

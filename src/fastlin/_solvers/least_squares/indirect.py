@@ -15,7 +15,6 @@ from fastlin._solvers.rows import DenseRows
 
 _LEAST_RECIPROCAL_CONDITION = 1e-9
 _LIKE_VARIANCES = 1e8  # the widest ratio that conjugate gradients can bear without scaling
-_NEAR = 8.0  # deviations from 0, within which the mean can be taken off a product instead of the rows
 
 
 class IndirectSolver:
@@ -26,8 +25,9 @@ class IndirectSolver:
             data.parts.sum(sums.target_moments).checked(),
         )
         self.standard = standardise(self.moments, intercept)
-        near = bool((np.abs(self.standard.shift) * self.standard.scale).max() <= _NEAR)
-        self.frame = self.standard._replace(scale=(self.standard.scale > 0) * 1.0, foldable=near)
+        self.frame = self.standard._replace(
+            scale=(self.standard.scale > 0) * 1.0, foldable=self.standard.is_near
+        )
 
     def _target_frame(self, targets: ndarray) -> Frame:
         shift = self.target_moments.mean[targets] * self.intercept

@@ -12,6 +12,7 @@ from fastlin._solvers.least_squares.solution import Solution
 from fastlin._solvers.parts import Data
 
 MOST_GRAM_COLUMNS = 20_000
+MOST_STEPS = 100_000
 _CHEAP = 1e8  # multiply-adds
 _CHEAP_WIDE = 1e6
 _BEARABLE = 1e11
@@ -28,7 +29,7 @@ class LeastSquaresSolver:
         intercept: bool = True,
         positive: bool = False,
         tolerance: float = 1e-8,
-        max_steps: int = 100_000,
+        max_steps: int = MOST_STEPS,
         units: ndarray | None = None,
     ) -> None:
         self.data, self.intercept, self.positive, self.units = data, intercept, positive, units
